@@ -1,0 +1,31 @@
+# `pluralign report` gathers the notebooks and the runs beside this file, then renders them.
+project:
+  type: website
+  output-dir: _site
+
+website:
+  title: pluralign
+  search: true
+  sidebar:
+    style: docked
+    collapse-level: 1
+    contents:
+      - {text: Home, href: index.ipynb}
+      - {text: Using it, href: guide.ipynb}
+      - {text: Runs, href: runs/index.qmd}
+      - {text: Python interface, href: api.ipynb}
+      - {section: Steering, href: steer/index.ipynb, contents: "steer/*.ipynb"}
+      - {section: Training, href: train/index.ipynb, contents: "train/*.ipynb"}
+      - {section: Language models, href: lm/index.ipynb, contents: "lm/*.ipynb"}
+      - {section: Data, href: data/index.ipynb, contents: "data/*.ipynb"}
+      - {section: Statistics, href: stats/index.ipynb, contents: "stats/*.ipynb"}
+      - {section: Experiments and runs, href: lab/index.ipynb, contents: "lab/*.ipynb"}
+      - {section: Command line, contents: "cli/*.ipynb"}
+      - {section: Core, contents: "core/*.ipynb"}
+
+format:
+  html:
+    theme: default
+    toc: true
+    html-math-method: mathml
+    code-overflow: wrap

@@ -27,6 +27,7 @@ _STARTER: dict[str, tuple[Source, Callable[[Counter[str]], list[Choice]]]] = {
     for source, read in [
         (Source("anes96", "the 1996 US election study, by group", "survey respondents", "public domain"), read_anes96),
         (Source("dilemmas", "everyday choices under six priorities", **_OURS), lambda _: read_written("dilemmas")),
+        (Source("shoppers", "what ten kinds of people look for", **_OURS), lambda _: read_written("shoppers")),
         (Source("stances", "whether a value supports an action", **_OURS), lambda _: read_written("stances")),
         (
             Source("planted", "answers set by the perspective alone", "a rule", "Apache-2.0"),

@@ -32,6 +32,8 @@ def commonest(
         left_out["nobody in the group answered"] += 1
     elif counts.count(max(counts)) > 1:
         left_out["the commonest answers tie"] += 1
+    elif len(set(options)) < len(options):
+        left_out["an option is listed twice"] += 1
     else:
         shares = tuple(count / sum(counts) for count in counts)
         yield Choice(id, question.strip(), tuple(options), counts.index(max(counts)), group, distribution=shares)

@@ -119,8 +119,9 @@ def _editions(name: str) -> tuple[str, dict[str, Edition]]:
 def find(name: str) -> tuple[str, Path] | None:
     """The layout and folder of a public data set, if it is on this machine."""
     base, editions = _editions(name)
-    for root in filter(None, (os.environ.get("PLURALIGN_DATA"), cache_folder() / "data")):
-        folder = Path(root).expanduser() / base
+    own = os.environ.get("PLURALIGN_DATA")
+    for root in [*([Path(own).expanduser()] if own else []), cache_folder() / "data"]:
+        folder = root / base
         for layout, edition in editions.items():
             if any(folder.glob(edition.pattern)):
                 return layout, folder

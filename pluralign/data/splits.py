@@ -25,6 +25,11 @@ class Split:
     test: list[Choice]
     whole: Sequence[Choice]
 
+    def for_tuning(self) -> "Split":
+        """The same split, tested on its validation items, so that settings can be chosen without seeing the test."""
+        require(self.validation, "There are no validation items to test on. Raise the validation share.")
+        return Split(self.train, self.validation, self.validation, self.whole)
+
     def summary(self) -> pd.DataFrame:
         """The size of each part."""
         parts = {"train": self.train, "validation": self.validation, "test": self.test}

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['Origin', 'locate', 'Placement', 'load_model', 'load_tokenizer']
 
-# %% ../../nbs/lm/loading.ipynb #1a2e4c15
+# %% ../../nbs/lm/loading.ipynb #085f159d
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -21,7 +23,12 @@ from ..core.errors import UserError, require, unknown
 from ..core.files import file_hash, fingerprint, read_json
 from .tiny import TINY, tiny_folder
 
-# %% ../../nbs/lm/loading.ipynb #13f45161
+# %% ../../nbs/lm/loading.ipynb #137e7a39
+@cache
+def _weights_hash(path: Path, modified: int) -> str:
+    return file_hash(path)
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where a model's weights are."""
@@ -32,15 +39,23 @@ class Origin:
     folder: Path  # the local folder that holds its configuration
     base: "Origin | None" = None  # for an adapter
 
+    def file(self, name: str) -> Path | None:
+        """One of the model's files, fetched if it is on the hub; None if there is no such file."""
+        if self.commit:
+            with suppress(RemoteEntryNotFoundError, FileNotFoundError):
+                hf_hub_download(self.location, name, revision=self.commit)
+        return self.folder / name if (self.folder / name).exists() else None
+
     @property
     def revision(self) -> str:
         """The hub commit, or a hash of the folder's weights."""
         if self.commit:
             return self.commit
         weights = sorted([*self.folder.glob("*.safetensors"), *self.folder.glob("*model*.bin")])
-        return fingerprint([file_hash(path) for path in weights])
+        return fingerprint([_weights_hash(path, path.stat().st_mtime_ns) for path in weights])
 
 
+@cache  # so that a name means one revision for as long as this process runs
 def _hub_folder(repo: str, revision: str | None) -> Path:
     try:
         try:
@@ -145,12 +160,7 @@ def load_model(origin: Origin, placement: Placement, trainable: bool = False) ->
 
 def load_tokenizer(origin: Origin, placement: Placement) -> PreTrainedTokenizerBase:
     """The model's tokenizer. An adapter without one uses its base's."""
-    try:
-        if origin.base and origin.commit:
-            hf_hub_download(origin.location, "tokenizer_config.json", revision=origin.commit)
-    except (RemoteEntryNotFoundError, FileNotFoundError):
-        pass
-    if origin.base and not (origin.folder / "tokenizer_config.json").exists():
+    if origin.base and not origin.file("tokenizer_config.json"):
         return load_tokenizer(origin.base, placement)
     return AutoTokenizer.from_pretrained(
         origin.location, revision=origin.commit, trust_remote_code=placement.trust_remote_code

@@ -8,7 +8,7 @@ __all__ = ['Completion', 'LM', 'load_lm']
 # %% ../../nbs/lm/model.ipynb #d19ee43b
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -86,7 +86,7 @@ class LM:
         pairs = [(prompt, option) for prompt, own in zip(prompts, options, strict=True) for option in own]
         sequences, starts = self.chat.encode_pairs([prompt for prompt, _ in pairs], [option for _, option in pairs])
         edges = np.cumsum([0, *map(len, options)])
-        spans = [slice(a, b) for a, b in zip(edges, edges[1:], strict=False)]
+        spans = [slice(a, b) for a, b in pairwise(edges)]
         for span, own in zip(spans, options, strict=True):
             require(
                 len({tuple(sequence) for sequence in sequences[span]}) == len(own),

@@ -38,7 +38,7 @@ class Pack:
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """0 where attention is allowed and the lowest number elsewhere: the form that eager and SDPA attention both take."""
+    """0 where attention is allowed and the lowest number elsewhere: the form that both eager and SDPA take."""
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
 
 # %% ../../nbs/lm/tree.ipynb #341fa83a

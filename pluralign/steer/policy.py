@@ -82,7 +82,8 @@ class Policy:
         """Each choice answered in this policy's own way: by scoring, or by reasoning and perhaps a vote."""
         if not self.template.reasoning:
             return self.score(choices)
-        prompts, replies, unanswered = [self.prompt(choice) for choice in choices], [], {}
+        prompts, unanswered = [self.prompt(choice) for choice in choices], {}
+        replies: list[Reply] = []
         samples = self.lm.sample(prompts, self.sampling, self.votes, seed)
         for choice, prompt, completions in zip(choices, prompts, samples, strict=True):
             for completion in completions:

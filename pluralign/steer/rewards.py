@@ -13,6 +13,8 @@ from functools import wraps
 from numbers import Real
 from typing import Any
 
+from trl.trainer.utils import is_async_callable
+
 from ..core.errors import UserError, require
 from .prompts import read_reply
 from ..train.reinforced import Reward
@@ -44,15 +46,16 @@ def checked(reward: Reward) -> Reward:
         inspect.signature(reward).bind(**dict.fromkeys(_ARGUMENTS))
     except TypeError as error:
         raise UserError(
-            f"The reward {name} cannot be called ({error}). It may take {', '.join(_ARGUMENTS[:9])}, and needs **kwargs."
+            f"The reward {name} cannot be called ({error}). "
+            f"It may take {', '.join(_ARGUMENTS[:9])}, and needs **kwargs."
         ) from None
-    if inspect.iscoroutinefunction(reward):
+    if is_async_callable(reward):  # TRL awaits these together
         return reward
 
     @wraps(reward)
     def call(**arguments: Any) -> list[float | None]:
         returned, n = reward(**arguments), len(arguments["completions"])
-        values = returned.tolist() if hasattr(returned, "tolist") else returned
+        values: Any = returned.tolist() if hasattr(returned, "tolist") else returned
         require(
             isinstance(values, Sequence) and len(values) == n,
             f"The reward {name} must return a list of {n} numbers, one a completion. It returned {returned!r:.60}.",

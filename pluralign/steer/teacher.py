@@ -8,15 +8,16 @@ __all__ = ['Trace', 'teach', 'with_traces']
 # %% ../../nbs/steer/teacher.ipynb #1d3bb444
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ..data.records import Choice
 from ..lm.answers import split_answer
-from ..lm.model import LM
+from ..lm.model import LM, Completion
 from ..lm.sampling import Sampling
 from .policy import Policy
-from .prompts import make_template, read_reply
+from .prompts import lead_up, make_template, read_reply
 
 # %% ../../nbs/steer/teacher.ipynb #681e6553
 @dataclass(frozen=True)
@@ -33,13 +34,12 @@ _HINT = (
 )
 
 # %% ../../nbs/steer/teacher.ipynb #0a1feb06
-def _justification(prompt: str, text: str, finished: bool, choice: Choice, answer_style: str) -> Trace:
-    if read_reply(prompt, text, choice.options, answer_style) not in (None, choice.answer):
-        return Trace(None, "dropped: argued for another option")
-    reasoning, conclusion = split_answer(text)
-    cut = not finished and conclusion is None
+def _justification(reply: Completion, fits: Callable[[str], bool]) -> Trace:
+    reasoning, conclusion = split_answer(reply.text)
+    cut = not fits(reasoning) or not (reply.finished or conclusion)
     if cut:
-        reasoning = reasoning[: max((m.end() for m in re.finditer(r"\D[.!?](?=\s|$)", reasoning)), default=0)]
+        starts = [reasoning[: match.end()] for match in re.finditer(r"\D[.!?](?=\s|$)", reasoning)]
+        reasoning = next(filter(fits, reversed(starts)), "")
     if len(reasoning.split()) < 4:  # an answer alone is no reasoning
         return Trace(None, "dropped: no reasoning")
     return Trace(reasoning, "justified, cut to whole sentences" if cut else "justified")
@@ -48,6 +48,11 @@ def _justification(prompt: str, text: str, finished: bool, choice: Choice, answe
 def teach(teacher: LM, choices: Sequence[Choice], answer_style: str, sampling: Sampling, seed: int = 0) -> list[Trace]:
     """A trace for each choice."""
     template = make_template(True, answer_style)
+
+    def fits(choice: Choice, reasoning: str) -> bool:
+        reply = lead_up("", reasoning) + template.labels(choice.options)[choice.answer or 0]
+        return len(teacher.chat.encode([reply])[0]) < sampling.max_new_tokens
+
     replies = Policy(teacher, template, sampling).answer(choices, seed, force=False)
     traces = {
         k: Trace(reply.reasoning, "right unaided")
@@ -63,7 +68,11 @@ def teach(teacher: LM, choices: Sequence[Choice], answer_style: str, sampling: S
         for c in rest.values()
     ]
     for k, prompt, (reply,) in zip(rest, prompts, teacher.sample(prompts, sampling, seed=seed), strict=True):
-        traces[k] = _justification(prompt, reply.text, reply.finished, rest[k], answer_style)
+        choice = rest[k]
+        if read_reply(prompt, reply.text, choice.options, answer_style) in (None, choice.answer):
+            traces[k] = _justification(reply, partial(fits, choice))
+        else:
+            traces[k] = Trace(None, "dropped: argued for another option")
     return [traces[k] for k in range(len(choices))]
 
 

@@ -107,7 +107,7 @@ def train_grpo(
     about: dict[str, Any] | None = None,
     work: Path | None = None,
 ) -> Path:
-    """Reinforce reasoning that ends on the right answer. A model of ours keeps its `answer_style` unless one is given."""
+    """Reinforce reasoning that ends on the right answer. By default a model of ours keeps its `answer_style`."""
     style = answer_style or read_about(model).get("template", {}).get("answer_style", "letter")
     template, settings, tuning = make_template(True, style), settings or Grpo(), tuning or Tuning()
     fields = ("id", "question", "options", "perspective", "answer")

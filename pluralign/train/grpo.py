@@ -92,8 +92,9 @@ class TreeGRPOTrainer(trl.GRPOTrainer):
     # Advantages
 
     def _calculate_rewards(self, *args: Any, **kwargs: Any) -> Tensor:
-        self._rewards: Tensor = super()._calculate_rewards(*args, **kwargs)
-        return self._rewards
+        rewards: Tensor = super()._calculate_rewards(*args, **kwargs)
+        self._rewards = rewards
+        return rewards
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
         batch: dict[str, Any] = super()._generate_and_score_completions(inputs)

@@ -159,4 +159,7 @@ class Job:
         save_model(model, self.lm.tokenizer, self.start, self.folder, about)
         for path in self.checkpoints.glob("checkpoint-*"):
             shutil.rmtree(path)
+        (self.checkpoints / "README.md").unlink(missing_ok=True)  # TRL's card for them
+        if not any(self.checkpoints.iterdir()):  # a tracker may have left its logs
+            self.checkpoints.rmdir()
         return self.folder

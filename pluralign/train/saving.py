@@ -10,8 +10,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import ModelCard, ModelCardData, hf_hub_download
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub import ModelCard, ModelCardData
 from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -36,8 +35,8 @@ def _card(name: str, base: Origin, about: dict[str, Any], adapter: bool) -> Mode
     return ModelCard(
         f"---\n{data.to_yaml()}\n---\n\n# {name}\n\n"
         f"{'A LoRA adapter for' if adapter else 'A fine-tune of'} `{about['base_model']}` at revision "
-        f"`{about['base_revision']}`, trained with pluralign. It is a research model: what it writes from a perspective "
-        "is its guess, not any person's view. The terms of its base model and of its training data apply.\n\n"
+        f"`{about['base_revision']}`, trained with pluralign. It is a research model: what it writes from a "
+        "perspective is its guess, not any person's view. The terms of its base and its training data apply.\n\n"
         f"```python\nfrom {loader}\n\nmodel = {loader.split()[-1]}.from_pretrained(THIS_FOLDER)\n```\n\n"
         f"## How it was made\n\n```json\n{json.dumps(facts, indent=1, ensure_ascii=False)}\n```\n"
     )
@@ -70,13 +69,7 @@ def save_model(
 
 def read_about(model: str | Path) -> dict[str, Any]:
     """The `pluralign.json` of a folder or hub model; empty for a model from elsewhere."""
-    origin = locate(model)
-    if origin.commit:
-        try:
-            hf_hub_download(origin.location, "pluralign.json", revision=origin.commit)
-        except (RemoteEntryNotFoundError, FileNotFoundError):
-            return {}
-    path = origin.folder / "pluralign.json"
-    about: dict[str, Any] = read_json(path) if path.exists() else {}
+    path = locate(model).file("pluralign.json")
+    about: dict[str, Any] = read_json(path) if path else {}
     require(about.get("format", 1) <= MODEL_FORMAT, f"{model} was saved by a later pluralign. Upgrade to open it.")
     return about

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+READY := .venv/.installed
+
+.PHONY: run test lab docs bench export sync lint notebooks pytest
+
+run: $(READY)  ## a first tour: train a small model and test it
+	$(BIN)/pluralign run tour
+
+test: sync lint notebooks pytest  ## everything that CI runs
+
+lab: $(READY)  ## open the notebooks in JupyterLab
+	$(BIN)/jupyter lab nbs/index.ipynb
+
+docs: $(READY)  ## render the site into _site
+	$(BIN)/pluralign report
+
+bench: $(READY)  ## time a GRPO step beside stock TRL's
+	$(BIN)/pluralign bench
+
+export: $(READY)  ## after editing a notebook: format it, clean it and write the package
+	$(BIN)/ruff format --quiet
+	$(BIN)/nbdev-clean
+	$(BIN)/nbdev-export
+
+sync: $(READY)
+	$(BIN)/python .ci/check_sync.py
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The experiments are left to pytest, which runs them with the smoke profile.
+notebooks: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2 --skip-folder-re '^[_.]|^experiments$$'
+
+pytest: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pluralign needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,200 @@
+"""`TreeGRPOTrainer` against stock TRL, on the same rollouts."""
+
+import random
+import warnings
+
+import pytest
+import torch
+import trl
+from datasets import Dataset
+from peft import LoraConfig
+from transformers import TrainerCallback
+
+from pluralign import TreeGRPOTrainer
+from pluralign.lm.tiny import TINY, tiny_folder, tiny_tokenizer
+from pluralign.train.fused import TreeNotice
+from pluralign.train.grpo import ConstantRewardWarning
+
+UNEVEN = ["Which card", "Which card fits the red team", "Which team", "the question and its answer"]
+EVEN = ["Which card", "Which team", "the question", "the answer"]  # TRL is wrong for GPT-2 under left padding
+
+
+def varied(completion_ids, **_):
+    return [float(sum(ids) % 5) for ids in completion_ids]
+
+
+def tied_for_some(prompts, completion_ids, **_):
+    return [1.0 if "card" in prompt else r for prompt, r in zip(prompts, varied(completion_ids), strict=True)]
+
+
+def fixed_rollouts(prompts, trainer):
+    rng = random.Random(trainer.state.global_step)
+    completions = [[rng.randrange(3, 8) for _ in range(rng.randrange(1, 7))] + [2] * rng.randrange(2) for _ in prompts]
+    return {"prompt_ids": trainer.processing_class(prompts).input_ids, "completion_ids": completions, "logprobs": None}
+
+
+class Gradients(TrainerCallback):
+    def __init__(self):
+        self.steps = []
+
+    def on_pre_optimizer_step(self, *args, model, **kwargs):
+        self.steps.append(torch.cat([p.grad.flatten() for p in model.parameters() if p.requires_grad]))
+
+
+def make(kind, folder, model="tiny", prompts=UNEVEN, reward=varied, lora=False, rollouts=fixed_rollouts, **changes):
+    columns = changes.pop("columns", {})
+    settings = {
+        **{"max_steps": 3, "learning_rate": 0.05, "optim": "sgd", "max_grad_norm": 0, "temperature": 0.8},
+        **{"per_device_train_batch_size": 16, "num_generations": 4, "max_completion_length": 8, "logging_steps": 1},
+        **{
+            "use_cpu": True,
+            "bf16": False,
+            "activation_checkpointing": False,
+            "save_strategy": "no",
+            "disable_tqdm": True,
+        },
+        **changes,
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*rollout_func")
+        return kind(
+            model=str(tiny_folder(model)),
+            reward_funcs=reward,
+            args=trl.GRPOConfig(str(folder), **settings),
+            train_dataset=Dataset.from_dict({"prompt": prompts, **columns}),
+            processing_class=tiny_tokenizer(),
+            peft_config=LoraConfig(target_modules="all-linear", task_type="CAUSAL_LM") if lora else None,
+            rollout_func=rollouts,
+            callbacks=[Gradients()],
+        )
+
+
+def train(trainer):
+    trainer.train()
+    (gradients,) = (c.steps for c in trainer.callback_handler.callbacks if isinstance(c, Gradients))
+    return [entry for entry in trainer.state.log_history if "loss" in entry], torch.stack(gradients)
+
+
+def assert_same_updates(tmp_path, **settings):
+    (their_log, theirs), (our_log, ours) = (
+        train(make(k, tmp_path, **settings)) for k in (trl.GRPOTrainer, TreeGRPOTrainer)
+    )
+    assert theirs.abs().max() > 1e-2
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    for key in ("loss", "kl", "reward"):
+        assert [e.get(key, 0) for e in our_log] == pytest.approx([e.get(key, 0) for e in their_log], abs=1e-4)
+    return our_log
+
+
+@pytest.mark.parametrize("model", TINY)
+@pytest.mark.parametrize("beta", [0.0, 0.1])
+@pytest.mark.parametrize("iterations", [1, 3])
+def test_loss_and_gradients_equal_trl(tmp_path, model, beta, iterations):
+    prompts = EVEN if model == "tiny-gpt2" else UNEVEN
+    log = assert_same_updates(tmp_path, model=model, prompts=prompts, beta=beta, num_iterations=iterations)
+    assert not beta or log[-1]["kl"] > 1e-3
+    assert iterations == 1 or log[-1]["clip_ratio/region_mean"] > 0
+
+
+ACCUMULATED = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 4}
+OPTIONS = {
+    "lora with kl": {"lora": True, "beta": 0.1},
+    "accumulation": ACCUMULATED,
+    "two updates a batch": {
+        "per_device_train_batch_size": 4,
+        "gradient_accumulation_steps": 2,
+        "steps_per_generation": 4,
+    },
+    "two batches an update": {**ACCUMULATED, "steps_per_generation": 2},
+    **{kind: {**ACCUMULATED, "loss_type": kind} for kind in ("grpo", "bnpo", "dr_grpo", "cispo", "sapo", "vespo")},
+    "sequence ratios": {"loss_type": "grpo", "importance_sampling_level": "sequence", "num_iterations": 2},
+    "masked truncations": {"mask_truncated_completions": True},
+    "entropy bonus": {**ACCUMULATED, "entropy_coef": 0.1},
+    "batch scaling": {"scale_rewards": "batch"},
+    "normalize then sum": {"multi_objective_aggregation": "normalize_then_sum"},
+    "activation checkpointing": {"activation_checkpointing": True, "lora": True},
+    "padding to a multiple": {"pad_to_multiple_of": 16},
+}
+
+
+@pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
+@pytest.mark.parametrize("option", OPTIONS)
+def test_options_give_trls_update_with_tied_groups_among_the_rest(tmp_path, option):
+    assert_same_updates(tmp_path, reward=tied_for_some, **OPTIONS[option])
+
+
+def tokens_run(trainer):
+    counts = []
+    trainer.model.get_input_embeddings().register_forward_hook(lambda _, args, out: counts.append(args[0].numel()))
+    trainer.train()
+    return sum(counts)
+
+
+def test_a_group_shares_its_prompt_under_accumulation_and_tied_groups_are_not_run(tmp_path):
+    prompts = [f"{k} {word}" + " x" * 50 for k, word in enumerate(["card", "card", "team", "team"])]
+    runs = [
+        make(TreeGRPOTrainer, tmp_path, prompts=prompts, reward=r, max_steps=1, **ACCUMULATED)
+        for r in (varied, tied_for_some)
+    ]
+    whole, half = map(tokens_run, runs)
+    assert 4 * 100 < whole < 5 * 100 and 2 * 100 < half < 3 * 100
+
+
+def test_gpt2_under_left_padding_equals_unbatched_where_trl_does_not(tmp_path):
+    tokens = torch.randint(3, 200, (2, 24), generator=torch.Generator().manual_seed(0))
+    mask = torch.ones_like(tokens)
+    mask[0, :17] = 0  # prompts of 3 and 20 tokens, and completions of 4
+    errors = {}
+    for kind in (TreeGRPOTrainer, trl.GRPOTrainer):
+        trainer = make(kind, tmp_path, model="tiny-gpt2", temperature=1.0)
+        logps = trainer._get_per_token_logps_and_entropies(trainer.model, tokens, mask, 4)[0]
+        rows = [row[real.bool()] for row, real in zip(tokens, mask, strict=True)]
+        alone = [trainer.model(row[None]).logits[0, -5:-1].log_softmax(-1)[range(4), row[-4:]] for row in rows]
+        errors[kind] = (logps - torch.stack(alone)).abs().max()
+    assert errors[TreeGRPOTrainer] < 1e-4 < 0.1 < errors[trl.GRPOTrainer]
+
+
+@pytest.mark.parametrize("aggregation", ["sum_then_normalize", "normalize_then_sum"])
+def test_sixteen_equal_rewards_have_no_advantage_and_a_warning(tmp_path, aggregation):
+    def constant(completions, **_):
+        return [0.7] * len(completions)
+
+    trainer = make(
+        TreeGRPOTrainer, tmp_path, reward=constant, num_generations=16, multi_objective_aggregation=aggregation
+    )
+    with pytest.warns(ConstantRewardWarning, match="3 of 3 groups") as caught:
+        log, gradients = train(trainer)
+    assert [warning.category for warning in caught].count(ConstantRewardWarning) == 1
+    advantages = trainer._buffered_inputs[0]["advantages"]
+    assert advantages.dtype == torch.float32 and not advantages.any() and not any(trainer._logs["advantages"])
+    assert not gradients.any() and [entry["loss"] for entry in log] == [0, 0, 0]
+
+
+def test_rows_with_one_prompt_keep_their_own_baselines(tmp_path):
+    def reward(level, **_):
+        return [x + k % 2 for k, x in enumerate(level)]
+
+    settings = {"per_device_train_batch_size": 8, "max_steps": 1, "columns": {"level": [0.0, 10.0]}}
+    trainer = make(TreeGRPOTrainer, tmp_path, prompts=["Which card"] * 2, reward=reward, **settings)
+    trainer.train()
+    assert list(trainer._logs["advantages"]) == pytest.approx([-0.866, 0.866] * 4, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "option", [{"repetition_penalty": 1.3}, {"generation_kwargs": {"min_new_tokens": 8}}], ids=lambda o: next(iter(o))
+)
+def test_an_option_that_the_tree_cannot_sample_takes_trls_path_with_one_notice(tmp_path, option):
+    with pytest.warns(TreeNotice, match=next(iter(option))) as caught:
+        assert_same_updates(tmp_path, rollouts=None, **option)  # the same sampler and seed, so the same rollouts
+    assert [warning.category for warning in caught].count(TreeNotice) == 1
+
+
+def test_it_samples_chats_on_the_tree_and_evaluates(tmp_path, monkeypatch):
+    chats = [[{"role": "user", "content": prompt}] for prompt in UNEVEN]
+    with warnings.catch_warnings(action="error", category=TreeNotice):
+        trainer = make(
+            TreeGRPOTrainer, tmp_path, prompts=chats, rollouts=None, activation_checkpointing=True, lora=True
+        )
+    monkeypatch.setattr(type(trainer.model), "generate", None)
+    assert train(trainer)[1].abs().max() > 0
+    assert trainer.evaluate(Dataset.from_dict({"prompt": chats}))["eval_reward"] > 0

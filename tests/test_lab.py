@@ -1,0 +1,81 @@
+import json
+
+import nbformat
+import pandas as pd
+import pytest
+
+from pluralign import UserError
+from pluralign.lab.parameters import Parameter, experiments, find_experiment
+from pluralign.lab.profiles import resolve
+from pluralign.lab.run import Run
+from pluralign.lab.site import gather
+
+
+@pytest.mark.parametrize(
+    "kind, text, value",
+    [
+        *(("bool", "false", False), ("bool", "True", True), ("float", "1e-6", 1e-6), ("int", "1e3", 1000)),
+        *(("list[int]", "[1,2]", [1, 2]), ("list[int]", "1, 2", [1, 2]), ("list[int]", 3, [3]), ("list[str]", "", [])),
+        *(("list[str]", '["no", "$1,000"]', ["no", "$1,000"]), ("list[str]", "[cot,sft]", ["cot", "sft"])),
+        *(("str", "01", "01"), ("int | None", "none", None), ("list[float]", "[1e-6]", [1e-6])),
+    ],
+)
+def test_text_becomes_the_declared_type(kind, text, value):
+    converted = Parameter("x", kind, None).convert(text)
+    assert converted == value and type(converted) is type(value)
+
+
+@pytest.mark.parametrize(
+    "kind, text", [("bool", "maybe"), ("int", "1.5"), ("float", "nan"), ("list[int]", "[1,"), ("int", True)]
+)
+def test_text_of_another_type_is_refused(kind, text):
+    with pytest.raises(UserError, match="The parameter x takes"):
+        Parameter("x", kind, None).convert(text)
+
+
+@pytest.mark.parametrize("name", experiments())
+def test_every_profile_suits_every_experiment_and_cpu_is_the_notebooks_own(name):
+    experiment = find_experiment(name)
+    assert len({resolve(experiment, profile, {})["model"] for profile in ("smoke", "cpu", "gpu", "paper")}) == 4
+    assert resolve(experiment, "cpu", {}) == {
+        key: parameter.default for key, parameter in experiment.parameters.items()
+    }
+    assert all(parameter.help for parameter in experiment.parameters.values())
+
+
+def test_a_local_settings_file_overrides_the_packaged_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steer, settings = find_experiment("steer"), tmp_path / "settings.ini"
+    settings.write_text(
+        "[DEFAULT]\nlib_name = other\n[smoke]\nvotes = 9\nrounds = 2\n[mine.steer]\nsft_learning_rate = 1e-6\n"
+    )
+    assert [resolve(steer, "smoke", given)["votes"] for given in ({}, {"votes": "3"})] == [9, 3]
+    assert resolve(steer, "mine", {})["sft_learning_rate"] == 1e-6
+    settings.write_text("[smoke]\nvoets = 9\n")
+    with pytest.raises(UserError, match="Did you mean 'votes'"):
+        resolve(steer, "smoke", {})
+
+
+def test_a_run_refuses_data_that_changed_and_a_later_format(tmp_path):
+    run = Run.create(tmp_path, "steer", {})
+    run.uses("data", "mine.csv", hash="a")
+    with pytest.raises(UserError, match=r"mine\.csv has changed"):
+        run.uses("data", "mine.csv", hash="b")
+    run.update(format=2)
+    with pytest.raises(UserError, match="later pluralign"):
+        Run(run.folder)
+
+
+def test_a_stage_that_fails_is_not_kept_and_other_inputs_are_another_stage(tmp_path):
+    run = Run.create(tmp_path, "steer", {})
+    with pytest.raises(ZeroDivisionError):
+        run.stage("a", 1, lambda: 1 / 0)
+    assert [run.stage("a", inputs, lambda k=k: k) for k, inputs in enumerate([1, 1, 2])] == [0, 0, 2]
+
+
+def test_the_site_takes_finished_runs_only(tmp_path):
+    done, _ = (Run.create(tmp_path / "runs", "steer", {}, name) for name in ("done", "unfinished"))
+    done.finish(pd.DataFrame({"metric": ["a"]}), pd.DataFrame({"id": ["1"]}), "It went well.")
+    (tmp_path / "site").mkdir()
+    assert gather(tmp_path / "runs", tmp_path / "site", notebooks=False) == ["done"]
+    assert "It went well." in json.dumps(nbformat.read(tmp_path / "site/runs/done/index.ipynb", 4))

@@ -1,0 +1,64 @@
+import pytest
+import torch
+import transformers
+from peft import LoraConfig, get_peft_model
+from scipy.stats import chisquare
+
+from pluralign.lm.sampling import Sampling, draw, sample_tokens
+from pluralign.lm.tiny import tiny_model
+from pluralign.lm.tree import Layout
+
+
+@pytest.mark.parametrize(
+    "temperature, top_p, top_k, min_p",
+    [(1.0, 1.0, 0, 0.0), (0.7, 0.95, 0, 0.0), (1.5, 0.5, 0, 0.0), (1.0, 0.8, 6, 0.0), (1.2, 0.9, 12, 0.2)],
+)
+def test_tokens_have_the_distribution_of_transformers(temperature, top_p, top_k, min_p):
+    logits = torch.randn(1, 30, generator=torch.Generator().manual_seed(0))
+    warpers = [
+        transformers.TemperatureLogitsWarper(temperature),
+        transformers.TopKLogitsWarper(top_k or 30),
+        transformers.TopPLogitsWarper(top_p),
+        transformers.MinPLogitsWarper(min_p),
+    ]
+    expected = transformers.LogitsProcessorList(warpers)(None, logits.clone())[0].double().softmax(-1)
+    sampling = Sampling(1, temperature, top_p, top_k, min_p)
+    counts = draw(logits.expand(40_000, -1), sampling, torch.Generator().manual_seed(0)).bincount(minlength=30)
+    assert counts[expected == 0].sum() == 0
+    assert chisquare(counts[expected > 0], 40_000 * expected[expected > 0]).pvalue > 0.001
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "gpt2"])
+@pytest.mark.parametrize(
+    "layout", [Layout(), Layout(budget=8), Layout("padded")], ids=["tree", "small trees", "padded"]
+)
+def test_greedy_rows_that_stop_at_different_times_equal_generate(architecture, layout):
+    torch.manual_seed(0)
+    lora = LoraConfig(target_modules="all-linear", init_lora_weights=False)
+    model = get_peft_model(tiny_model(architecture), lora).eval()
+    prompts = [[5, 6, 7, *range(10 * k, 11 * k)] for k in range(12)] + [[5, 6, 7]]
+    stops = list(range(2, 300, 7))
+    ours = sample_tokens(model, prompts, Sampling(10), stops, layout, batch_size=16)
+    assert len(set(map(len, ours))) > 1
+    for prompt, completion in zip(prompts, ours, strict=True):
+        tokens = torch.tensor([prompt])
+        theirs = model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=10, eos_token_id=stops)
+        assert prompt + completion == theirs[0].tolist()
+
+
+def test_sampling_leaves_the_model_as_it_was():
+    model = get_peft_model(tiny_model(), LoraConfig(target_modules="all-linear", init_lora_weights=False)).train()
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    sample_tokens(model, [[5, 6]] * 16, Sampling(3, 1.0), [], Layout(), 16)
+    assert all(module.training and "forward" not in vars(module) for module in model.modules())
+    assert all(value.equal(before[name]) for name, value in model.state_dict().items())
+
+
+def test_a_seed_decides_the_samples(lm):
+    first, again, other = (lm.sample(["Which card"], Sampling(6, 1.0), n=4, seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_logits_that_are_not_numbers_are_an_error():
+    with pytest.raises(FloatingPointError):
+        draw(torch.full((2, 5), torch.nan), Sampling(1, 1.0, 0.9))

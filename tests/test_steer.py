@@ -1,0 +1,151 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, split_choices, train_sft
+from pluralign.data import Choices
+from pluralign.data.records import Source
+from pluralign.lab.run import Run
+from pluralign.lm import Completion, Sampling
+from pluralign.steer import Recipe, Study, controls, measure, methods, reading
+from pluralign.steer.measures import select
+from pluralign.steer.policy import Policy
+from pluralign.steer.prompts import make_template
+from pluralign.steer.rewards import checked
+from pluralign.steer.teacher import teach
+from pluralign.train.saving import read_about
+
+pytestmark = pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
+ALL_WEIGHTS = Tuning(lora=False, micro_batch=256)
+
+
+def study_of(tmp_path, choices, recipe):
+    return Study(Run.create(tmp_path / "runs", "steer", {}), split_choices(choices), recipe)
+
+
+@pytest.fixture(scope="module")
+def at_chance(tmp_path_factory):
+    """A model that knows the format of an answer, and nothing about which is right."""
+    every_answer = [replace(c, answer=k) for c in split_choices(load_choices("planted")).train for k in range(3)]
+    folder = tmp_path_factory.mktemp("models") / "format"
+    return str(train_sft("tiny", every_answer, folder, Supervised(3e-3, 18, 3), ALL_WEIGHTS, answer_style="text"))
+
+
+def planted_metrics(tmp_path, model, choices):
+    grpo = Grpo(1e-3, 80, 12, 8, max_new_tokens=4)
+    recipe = Recipe(model, ["grpo"], "text", 4, ALL_WEIGHTS, grpo=grpo, curve_items=0, sampled_controls=True)
+    return measure(study_of(tmp_path, choices, recipe).compare())
+
+
+def test_grpo_finds_a_planted_perspective_and_falls_to_chance_without_it(tmp_path, at_chance):
+    metrics = planted_metrics(tmp_path, at_chance, load_choices("planted"))
+    accuracy = select(metrics, "accuracy", method="grpo").set_index("condition").value
+    assert accuracy["start"] == pytest.approx(1 / 3, abs=0.1) and accuracy["steered"] >= 0.9
+    assert accuracy["hidden"] == pytest.approx(1 / 3, abs=0.1) and accuracy["swapped"] <= 0.1
+    assert "hidden or swapped: grpo." in "".join(reading.findings(metrics))
+    assert "a clear rise" in "".join(reading.findings(metrics))
+
+
+def test_nothing_is_found_when_the_answer_ignores_the_perspective(tmp_path, at_chance):
+    choices = [replace(choice, answer=int(choice.id.split("-")[0]) % 3) for choice in load_choices("planted")]
+    assert "hidden or swapped: no method." in "".join(reading.findings(planted_metrics(tmp_path, at_chance, choices)))
+
+
+class Scripted:
+    """A model that writes what `script` returns for each prompt."""
+
+    def __init__(self, lm, script):
+        self.chat, self.option_probabilities, self.script = lm.chat, lm.option_probabilities, script
+        self.layout = lm.layout
+
+    def sample(self, prompts, sampling, n=1, seed=0):
+        return [[Completion(self.script(prompt, k), True) for k in range(n)] for prompt in prompts]
+
+
+def test_a_vote_ignores_replies_without_an_answer(lm):
+    texts = ["Hmm.", "Hmm.", "Hmm.", "Answer: A", "So. Answer: C", "Answer: C"]
+    policy = Policy(Scripted(lm, lambda _, k: texts[k]), make_template(True), votes=6)
+    (reply,) = policy.answer([Choice("1", "?", ("x", "y", "z"))])
+    assert (reply.answer, reply.reasoning) == ("z", "So.")
+
+
+def teacher_script(prompt, _):
+    if "The right option is" not in prompt:
+        return "I worked this out alone. Answer: A"
+    return "I still like the first. Answer: A" if "is: C" in prompt else "It suits the team well. Answer: B"
+
+
+def test_a_teacher_keeps_right_traces_and_justifies_the_rest(lm):
+    traces = teach(Scripted(lm, teacher_script), load_choices("planted")[:3], "letter", Sampling())
+    assert [trace.rationale for trace in traces] == ["I worked this out alone.", "It suits the team well.", None]
+
+
+def test_a_trace_leaves_the_student_room_for_its_answer(lm):
+    teacher = Scripted(lm, lambda *_: "the red team fits. the red card fits the round. the card fits.")
+    (trace,) = teach(teacher, load_choices("planted")[:1], "text", Sampling(max_new_tokens=12))
+    assert (trace.rationale, trace.outcome) == ("the red team fits.", "justified, cut to whole sentences")
+
+
+def test_synthetic_traces_train_a_student_and_nothing_is_paid_for_twice(tmp_path, lm, monkeypatch):
+    load = methods.load_lm
+    monkeypatch.setattr(
+        methods, "load_lm", lambda name, **_: Scripted(lm, teacher_script) if name == "tiny-gpt2" else load(name)
+    )
+    recipe = Recipe(
+        "tiny", ["sft_synthetic", "sft_synthetic+grpo"], max_new_tokens=40, teacher="tiny-gpt2", curve_items=0
+    )
+    study = study_of(tmp_path, load_choices("planted")[:30], replace(recipe, grpo=Grpo(batches=1, max_new_tokens=4)))
+    items = study.compare()
+    assert "7 right unaided; 7 justified; 7 dropped: argued for another option" in study.notes()[0]
+    assert read_about(study.run.models / "sft_synthetic")["training"]["examples"] == 14
+    assert read_about(study.run.models / "sft_synthetic+grpo")["started_from"].endswith("sft_synthetic")
+
+    for name in ("load_lm", "train_sft", "train_grpo"):
+        monkeypatch.setattr(methods, name, lambda *_, **__: pytest.fail("finished work was done again"))
+    assert Study(Run(study.run.folder), study.split, study.recipe).compare().equals(items)
+
+
+def test_prompts_hold_no_test_rationale_and_examples_no_restricted_text(tmp_path):
+    secret = [replace(c, question=f"SECRET {c.question}", rationale=f"WHY-{c.id}!") for c in load_choices("planted")]
+    choices = Choices(secret, Source("restricted", stand_in="stances"))
+    study = study_of(tmp_path, choices, Recipe("tiny", ["cot", "few_shot"], max_new_tokens=2))
+    policy = study.methods.policy(study.methods.plan("few_shot"))
+    prompts = "".join(map(policy.prompt, study.split.test))
+    assert "WHY-" in prompts and not any(choice.rationale in prompts for choice in study.split.test)
+    shown = str(study.examples(2))
+    assert "model-labelled" in shown and "secret" not in (shown + study.compare().to_csv()).lower()
+    assert "few_shot" not in shown  # it is prompted with restricted items, and could repeat them
+
+
+def test_a_swap_always_changes_the_perspective():
+    choices = [*load_choices("dilemmas"), Choice("alone", "Asked once?", ("x", "y"), 0, "Keeping fit")]
+    swapped = controls.swapped(choices, choices)
+    assert all(a.perspective != b.perspective and a.answer == b.answer for a, b in zip(choices, swapped, strict=True))
+
+
+def test_baselines_only_pick_options_that_exist():
+    train = [Choice(str(k), "q", ("a", "b", "c"), answer) for k, answer in enumerate([2, 2, 2, 1])]
+    test = [Choice("t", "q", ("a", "b"), 0)]
+    assert controls.majority(train, test) == controls.bag_of_words(train, [], test) == [1]
+
+
+@pytest.mark.parametrize(
+    "reward, message",
+    [
+        (lambda completions: [], "needs \\*\\*kwargs"),
+        (lambda completions, label, **_: [], "label"),
+        (lambda **_: [1.0], "list of 2 numbers"),
+        (lambda **_: 1.0, "list of 2 numbers"),
+        (lambda **_: [1.0, np.nan], "returned nan"),
+        (lambda **_: ["1", "0"], "returned '1'"),
+    ],
+)
+def test_a_reward_that_cannot_work_is_named(reward, message):
+    with pytest.raises(UserError, match=message):
+        checked(reward)(completions=["a", "b"])
+
+
+def test_a_method_that_the_data_cannot_serve_is_refused_before_any_work(tmp_path):
+    with pytest.raises(UserError, match="sft_reference\\+grpo cannot run: it needs a `rationale`"):
+        study_of(tmp_path, load_choices("anes96"), Recipe("tiny", ["direct", "sft_reference+grpo"]))
