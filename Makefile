@@ -11,7 +11,7 @@ run: $(READY)  ## a first tour: train a small model and test it
 test: sync lint notebooks pytest  ## everything that CI runs
 
 lab: $(READY)  ## open the notebooks in JupyterLab
-	$(BIN)/jupyter lab nbs/index.ipynb
+	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/nbs/index.ipynb $$([ "$$(id -u)" = 0 ] && echo --allow-root)
 
 docs: $(READY)  ## render the site into _site
 	$(BIN)/pluralign report

@@ -88,7 +88,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, message):
     assert message in str(caught.value) and name in str(caught.value)
 
 
-@pytest.mark.parametrize("name", ["anes96", "dilemmas", "stances", "planted"])
+@pytest.mark.parametrize("name", ["anes96", "shoppers", "dilemmas", "stances", "planted"])
 def test_starter_data_survives_export_and_reading_back(tmp_path, name):
     choices = load_choices(name)
     (tmp_path / "out.jsonl").write_text("\n".join(json.dumps(choice_row(choice)) for choice in choices))

@@ -1,7 +1,12 @@
 """`TreeGRPOTrainer` against stock TRL, on the same rollouts."""
 
+import os
 import random
+import socket
+import subprocess
+import sys
 import warnings
+from dataclasses import replace
 
 import pytest
 import torch
@@ -198,3 +203,45 @@ def test_it_samples_chats_on_the_tree_and_evaluates(tmp_path, monkeypatch):
     monkeypatch.setattr(type(trainer.model), "generate", None)
     assert train(trainer)[1].abs().max() > 0
     assert trainer.evaluate(Dataset.from_dict({"prompt": chats}))["eval_reward"] > 0
+
+
+@pytest.mark.parametrize("prompts_per_step", [1, 2], ids=["within a pass", "between passes"])
+def test_a_resumed_trainer_ends_with_the_same_weights(tmp_path, prompts_per_step):
+    settings = {"max_steps": 8, "save_strategy": "steps", "save_steps": 6, "rollouts": None, "lora": True, "beta": 0.1}
+    straight, resumed = (make(TreeGRPOTrainer, tmp_path, per_device_train_batch_size=4 * prompts_per_step, **settings) for _ in range(2))
+    straight.train()
+    resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-6"))
+    torch.testing.assert_close(resumed.model.state_dict(), straight.model.state_dict(), atol=1e-6, rtol=0)
+
+
+def test_mixed_precision_which_is_trls_default(tmp_path):
+    settings = {"bf16": True, "activation_checkpointing": True, "lora": True, "max_steps": 1}
+    theirs, ours = (train(make(kind, tmp_path, **settings))[1] for kind in (trl.GRPOTrainer, TreeGRPOTrainer))
+    assert torch.cosine_similarity(ours, theirs) > 0.99
+    assert train(make(TreeGRPOTrainer, tmp_path, rollouts=None, **settings))[1].abs().max() > 0
+
+
+def one_of_two_processes(folder):
+    """One rank has only tied groups and so a single pass, while the other has several."""
+
+    def reward(completion_ids, **_):
+        return varied(completion_ids) if torch.distributed.get_rank() else [1.0] * len(completion_ids)
+
+    settings = {"reward": reward, "per_device_train_batch_size": 8, "ddp_backend": "gloo", "ddp_timeout": 60}
+    theirs, ours = (make(kind, folder, ddp_broadcast_buffers=True, **settings) for kind in (trl.GRPOTrainer, TreeGRPOTrainer))
+    ours.layout = replace(ours.layout, budget=8)
+    expected = train(theirs)[1]
+    assert torch.distributed.get_world_size() == 2 and expected.abs().max() > 1e-2
+    torch.testing.assert_close(train(ours)[1], expected, atol=1e-4, rtol=0)
+
+
+def test_two_processes_give_trls_update(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    subprocess.run([sys.executable, *launch, __file__, tmp_path], check=True, timeout=300, env=os.environ | loopback)
+
+
+if __name__ == "__main__":
+    one_of_two_processes(sys.argv[1])

@@ -1,5 +1,7 @@
 """From text to tokens and scores: start tokens, boundaries, options and limits."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -94,6 +96,21 @@ def test_options_with_the_same_tokens_are_refused(lm):
         lm.option_probabilities(["Answer:"], [[" red", " red"]])
     with pytest.raises(UserError, match="answer_style=letter"):
         make_template(True, "text").check([Choice("1", "?", ("Yes", "Yes"))])
+
+
+@pytest.mark.parametrize(
+    "config, message",
+    [
+        ({"model_type": "bert", "architectures": ["BertForMaskedLM"]}, "causal language model"),
+        ({"model_type": "llama", "architectures": ["LlamaForSequenceClassification"]}, "causal language model"),
+        ({"model_type": "bart", "is_encoder_decoder": True}, "causal language model"),
+        ({"model_type": "homemade", "auto_map": {}}, "trust_remote_code"),
+    ],
+)
+def test_a_model_of_the_wrong_kind_is_refused(tmp_path, config, message):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=message):
+        load_lm(tmp_path)
 
 
 def test_empty_texts(lm):

@@ -88,5 +88,13 @@ def test_other_architectures_take_a_path_that_is_right(architecture, length):
             assert token == model(torch.tensor([sequence + ours[:k]])).logits[0, -1].argmax()
 
 
-def test_half_precision_passes_the_check():
+def test_half_precision_neither_fails_a_good_model_nor_passes_alibi():
     assert choose_layout(tiny_model().bfloat16()).obstacle is None
+    config = AutoConfig.for_model("mpt", vocab_size=50, hidden_size=32, num_hidden_layers=1, num_attention_heads=4)
+    assert choose_layout(AutoModelForCausalLM.from_config(config).bfloat16()).obstacle
+
+
+def test_a_model_whose_rows_leak_into_one_another_fails_the_check():
+    model = tiny_model()
+    model.model.embed_tokens.register_forward_hook(lambda _, args, x: x + 0.1 * (x.cumsum(1) - x))
+    assert choose_layout(model).obstacle == "a tree changed its logits"

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Origin', 'locate', 'Placement', 'load_model', 'load_tokenizer']
 
-# %% ../../nbs/lm/loading.ipynb #085f159d
+# %% ../../nbs/lm/loading.ipynb #fe99bee6
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -93,9 +94,11 @@ def locate(name: str | Path, revision: str | None = None) -> Origin:
         (folder / "config.json").exists(), f"{name!r} is not a model: it has no config.json or adapter_config.json."
     )
     config = read_json(folder / "config.json")
-    require(
-        config.get("model_type") in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or "auto_map" in config,
-        f"{name!r} is a {config.get('model_type')} model. Choose a causal language model, such as a chat model.",
+    kind = (config.get("architectures") or [config.get("model_type", "")])[0]
+    loadable = config.get("model_type") in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or "auto_map" in config
+    require(  # `transformers` would load an encoder or a classifier too, with a random head or no causal mask
+        loadable and not config.get("is_encoder_decoder") and not re.search("MaskedLM|Classification|Answering", kind),
+        f"{name!r} is a {kind} model. Choose a causal language model, such as a chat model.",
     )
     return Origin(name, location, commit, folder)
 
@@ -112,12 +115,12 @@ class Placement:
     trust_remote_code: bool = False
 
     def __post_init__(self) -> None:
-        kind = self.device.partition(":")[0]
-        if kind not in ("auto", "cpu", "cuda", "mps"):
+        require(":" not in self.device, "Choose a GPU with CUDA_VISIBLE_DEVICES, and give the device as cuda.")
+        if self.device not in ("auto", "cpu", "cuda", "mps"):
             raise unknown("device", self.device, ["auto", "cpu", "cuda", "mps"])
         if self.dtype not in ("auto", *_DTYPES):
             raise unknown("dtype", self.dtype, ["auto", *_DTYPES])
-        require(kind in ("auto", *_devices()), f"This machine has no {kind} device. Use device=auto or device=cpu.")
+        require(self.device in ("auto", *_devices()), f"This machine has no {self.device}. Use device=auto or cpu.")
 
     @property
     def torch_device(self) -> torch.device:
@@ -142,6 +145,11 @@ def load_model(origin: Origin, placement: Placement, trainable: bool = False) ->
     if origin.base:
         base = load_model(origin.base, placement)
         return PeftModel.from_pretrained(base, origin.location, revision=origin.commit, is_trainable=trainable).eval()
+    require(
+        placement.trust_remote_code
+        or read_json(origin.folder / "config.json").get("model_type") in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+        f"{origin.name!r} brings code of its own. Read it, and if you trust it, turn on trust_remote_code.",
+    )
     # The weights of a cached model load too fast to be worth a bar; a download keeps its own.
     quiet = logging.is_progress_bar_enabled() and any(origin.folder.glob("*.safetensors"))
     if quiet:

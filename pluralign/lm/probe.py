@@ -44,6 +44,12 @@ def _relative_error(model: PreTrainedModel, layout: Layout) -> float:
     return float(error.max())
 
 
+def _ignores_positions(model: PreTrainedModel) -> bool:
+    tokens, spread = torch.tensor([[[3, 4, 5]], [[0, 2, 3]]], device=model.device)
+    a, b = (model(input_ids=tokens, position_ids=p, attention_mask=tokens.sign()).logits for p in (tokens - 3, spread))
+    return bool(a.equal(b))
+
+
 def choose_layout(model: PreTrainedModel) -> Layout:
     """The tree if the model passes the check, else padded batches with the reason."""
     reach, budget = _reach(model), 768 if model.device.type == "cpu" else 4096
@@ -52,11 +58,13 @@ def choose_layout(model: PreTrainedModel) -> Layout:
         return Layout(f"{attention} attention takes no tree mask", reach, budget)
     try:
         with evaluating(model):
+            if _ignores_positions(model):  # exact, where half precision could hide a small error below
+                return Layout("it ignores position ids", reach, budget)
             error = _relative_error(model, Layout(None, reach, budget))
     except torch.OutOfMemoryError:
         raise
     except Exception as failure:  # models refuse a tree in many ways
         return Layout(f"a tree raised {type(failure).__name__}", reach, budget)
-    exact = model.dtype == torch.float32 and "forward" not in vars(model) and model.device.type == "cpu"
-    tolerance = 1e-4 if exact else 1e-2 if model.dtype == torch.float32 else 0.15
+    half = model.dtype != torch.float32 or hasattr(model, "_original_forward")  # or under accelerate's autocast
+    tolerance = 0.15 if half else 1e-4 if model.device.type == "cpu" else 1e-2  # a GPU may round fp32 products
     return Layout(None if error <= tolerance else "a tree changed its logits", reach, budget)

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Sampling', 'draw', 'evaluating', 'sample_tokens']
 
-# %% ../../nbs/lm/sampling.ipynb #f18b902d
-from collections.abc import Collection, Iterator, Sequence
+# %% ../../nbs/lm/sampling.ipynb #d68e3754
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -67,15 +67,20 @@ def draw(logits: Tensor, sampling: Sampling, generator: torch.Generator | None =
 
 # %% ../../nbs/lm/sampling.ipynb #cc10de88
 def _on_tree(
-    decoder: Decoder, sampling: Sampling, stops: Collection[int], generator: torch.Generator | None
+    decoder: Decoder,
+    sampling: Sampling,
+    stops: Collection[int],
+    generator: torch.Generator | None,
+    finished: Callable[[int], object],
 ) -> list[list[int]]:
     completions: list[list[int]] = [[] for _ in decoder.rows]
     for step in range(1, sampling.max_new_tokens + 1):
         tokens = draw(decoder.logits, sampling, generator)
         for row, token in zip(decoder.rows, tokens.tolist(), strict=True):
             completions[row].append(token)
-        alive = [completions[row][-1] not in stops for row in decoder.rows]
-        if step == sampling.max_new_tokens or not any(alive):
+        alive = [step < sampling.max_new_tokens and completions[row][-1] not in stops for row in decoder.rows]
+        finished(alive.count(False))
+        if not any(alive):
             break
         decoder.advance(tokens, alive)
     return completions
@@ -137,9 +142,11 @@ def sample_tokens(
             members = order[first : first + batch_size]
             batch = [prompts[k] for k in members]
             if layout.serves(max(map(len, batch)) + sampling.max_new_tokens):
-                done = _on_tree(Decoder(model, batch, sampling.max_new_tokens, layout), sampling, stops, generator)
+                done = _on_tree(
+                    Decoder(model, batch, sampling.max_new_tokens, layout), sampling, stops, generator, bar.update
+                )
             else:
                 done = _by_generate(model, batch, sampling, stops, generator)
+                bar.update(len(members))
             completions.update(zip(members, done, strict=True))
-            bar.update(len(members))
     return [completions[k] for k in range(len(prompts))]

@@ -8,6 +8,7 @@ __all__ = ['Floats', 'Estimate', 'cluster_bootstrap', 'mean_interval', 'paired_d
 # %% ../../nbs/stats/bootstrap.ipynb #86eb1fcb
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,12 @@ class Estimate:
     def __str__(self) -> str:
         return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
 
-# %% ../../nbs/stats/bootstrap.ipynb #a9b71fd4
+# %% ../../nbs/stats/bootstrap.ipynb #7d421fa5
+@lru_cache(maxsize=8)  # a table of results resamples the same clusters many times
+def _times_drawn(n: int, resamples: int, seed: int) -> Floats:
+    return np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), size=resamples).astype(float)
+
+
 def cluster_bootstrap(
     parts: ArrayLike, clusters: ArrayLike, statistic: Callable[[Floats], Floats], resamples: int = 2000, seed: int = 0
 ) -> Estimate:
@@ -43,11 +49,8 @@ def cluster_bootstrap(
     value, n = float(statistic(sums.sum(0))), len(sums)
     if n < 2:
         return Estimate(value, np.nan, np.nan, len(rows))
-    rng, batch = np.random.default_rng(seed), max(1, min(resamples, 4_000_000 // n))
-    draws = []
-    for done in range(0, resamples, batch):
-        times_drawn = rng.multinomial(n, np.full(n, 1 / n), size=min(batch, resamples - done))
-        draws.append(statistic(times_drawn @ sums))
+    batch = max(1, 4_000_000 // n)
+    draws = [statistic(_times_drawn(n, min(batch, resamples - k), seed + k) @ sums) for k in range(0, resamples, batch)]
     low, high = np.quantile(np.concatenate(draws), [0.025, 0.975])
     return Estimate(value, float(low), float(high), len(rows))
 

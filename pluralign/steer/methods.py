@@ -84,8 +84,8 @@ class Methods:
         if not self._loaded or self._loaded[0] != model:
             self.unload()
             self._loaded = (model, load_lm(model, **asdict(self.recipe.tuning.placement)))
-            if Path(model).parent != self.run.models:
-                self.run.uses("models", model, path=self._loaded[1].layout.path)
+            name = self.recipe.model if Path(model).parent == self.run.models else model
+            self.run.uses("models", name, path=self._loaded[1].layout.path)
         return self._loaded[1]
 
     def unload(self) -> None:

@@ -142,6 +142,8 @@ class Study:
             notes.append("few_shot: the data has no rationales, so its examples show answers only.")
         if "self_consistency" in names and 0 < recipe.vote_items < len(split.test):
             notes.append(f"self_consistency: tested on {recipe.vote_items} of the {len(split.test)} test items.")
+        if split.test is split.validation:
+            notes.append("These are figures on the validation items, for choosing settings. They are not test results.")
         if not self._has_perspectives:
             notes.append("The data has fewer than two perspectives, so none was hidden or swapped.")
         for name, about in self._abouts().items():

@@ -48,15 +48,19 @@ def fused_scores(
         sequences, steps, cells = [[0]], [torch.tensor([1])], [torch.tensor([0])]
 
     backbone, outputs, order = _backbone(model), [], []
+    alone = model.module if isinstance(model, nn.parallel.DistributedDataParallel) else model
     for pack in layout.packs(sequences):
         places = torch.cat([place[steps[m] - 1] for m, place in zip(pack.members, pack.places, strict=True)])
         order.append(torch.cat([cells[m] for m in pack.members]).to(tokens.device))
         inputs = pack.inputs(tokens.device, next(backbone.parameters()).dtype)
         with backbone.register_forward_hook(partial(_pick, places)):
             outputs.append(model(**inputs, shift_labels=tokens.flatten()[order[-1]][None], fused_lm_head=True))
+        model = alone  # processes synchronize in a forward pass, and need not have equally many packs
 
     values = [torch.cat([output[field][0] for output in outputs]) for field in fields]
-    spread = [x.new_zeros(tokens.numel()).index_put((torch.cat(order),), x).view(tokens.shape) for x in values]
+    spread = [
+        x.new_zeros(tokens.numel()).index_put((torch.cat(order).to(x.device),), x).view(tokens.shape) for x in values
+    ]
     return [x * wanted.to(x.device) for x in spread]
 
 # %% ../../nbs/train/fused.ipynb #63c92b70

@@ -8,6 +8,7 @@ __all__ = ['constant_groups', 'ConstantRewardWarning', 'TreeGRPOTrainer']
 # %% ../../nbs/train/grpo.ipynb #3ef5b73e
 import math
 import warnings
+from functools import partial
 from typing import Any
 
 import torch
@@ -39,6 +40,13 @@ _HARMLESS = {
 }
 
 
+def _wind(sampler: Any, epoch: int) -> None:
+    """Put TRL's sampler where an unbroken run has it at `epoch`. By itself, a resumed one repeats the first epoch."""
+    sampler.generator.manual_seed(sampler.seed)
+    for _ in range(epoch):
+        torch.randperm(sampler.num_samples, generator=sampler.generator)
+
+
 class TreeGRPOTrainer(trl.GRPOTrainer):
     """`trl.GRPOTrainer`, with the same arguments, computing what a group shares only once."""
 
@@ -61,6 +69,12 @@ class TreeGRPOTrainer(trl.GRPOTrainer):
         self._warned = False
 
     # Sampling
+
+    def _get_train_sampler(self, *args: Any, **kwargs: Any) -> Any:
+        sampler = super()._get_train_sampler(*args, **kwargs)
+        if sampler.shuffle:
+            sampler.set_epoch = partial(_wind, sampler)
+        return sampler
 
     def _why_trl_samples(self) -> str | None:
         extra = set(self.model.generation_config.to_diff_dict()) - _HARMLESS

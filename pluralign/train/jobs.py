@@ -34,7 +34,7 @@ class Tuning:
     lora: bool = True  # False trains all weights
     lora_rank: int = 16
     seed: int = 0
-    micro_batch: int = 64  # the most sequences in one backward pass; changes memory, not the update
+    micro_batch: int = 16  # the most sequences in one backward pass; changes memory, not the update
     checkpoint_steps: int = 20
     activation_checkpointing: bool = False
     report_to: Sequence[str] = ()  # TRL's trackers, such as "wandb" or "tensorboard"
@@ -126,10 +126,10 @@ class Job:
             model = (model.merge_and_unload() if isinstance(model, PeftModel) else model).requires_grad_()
         return LM(model, load_tokenizer(self.start, placement))
 
-    def arguments(self, batch: int, save_multiple: int = 1) -> dict[str, Any]:
-        """The arguments common to TRL's configurations, for updates of `batch` sequences."""
+    def configure(self, kind: Callable[..., Any], batch: int, save_multiple: int = 1, **own: Any) -> Any:
+        """One `kind` of TRL configuration, for updates of `batch` sequences, with the algorithm's `own` arguments."""
         tuning, placement = self.tuning, self.tuning.placement
-        return {
+        common = {
             "output_dir": str(self.checkpoints),
             "run_name": self.folder.name,
             **tuning.accumulate(batch),
@@ -146,6 +146,9 @@ class Job:
             "disable_tqdm": True,
             "report_to": [name for name in tuning.report_to if name != "none"],
         }
+        config = kind(**common, **own)
+        config._n_gpu = min(config.n_gpu, 1)  # with several in sight, the trainer would multiply the batch
+        return config
 
     def run(self, trainer: Trainer, about: dict[str, Any], monitor: Monitor | None = None, readings: int = 4) -> Path:
         """Train from the last checkpoint, save the model with `about`, and remove the checkpoints."""

@@ -87,8 +87,10 @@ def reinforce(
     needed, rng = batches * settings.prompts, np.random.default_rng(tuning.seed)
     order = np.concatenate([rng.permutation(len(rows)) for _ in range(math.ceil(needed / len(rows)))])[:needed]
     rollouts = settings.prompts * settings.group_size
-    config = trl.GRPOConfig(
-        **job.arguments(rollouts // settings.updates, save_multiple=settings.updates),
+    config = job.configure(
+        trl.GRPOConfig,
+        rollouts // settings.updates,
+        save_multiple=settings.updates,
         learning_rate=settings.learning_rate,
         max_steps=batches * settings.updates,
         generation_batch_size=rollouts,

@@ -88,8 +88,9 @@ def fine_tune(
     settings = settings or Supervised()
     job = Job(model, folder, tuning or Tuning(), [list(examples), settings], work)
     rows = _that_fit(tokenize(job.lm.chat, examples, settings.answer_weight), job.lm, settings.max_length)
-    config = trl.SFTConfig(
-        **job.arguments(settings.batch_size),
+    config = job.configure(
+        trl.SFTConfig,
+        settings.batch_size,
         learning_rate=settings.learning_rate,
         num_train_epochs=settings.epochs,
         max_length=None,

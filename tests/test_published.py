@@ -1,0 +1,53 @@
+"""The README and the runs that are committed with it."""
+
+import base64
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from pluralign.lab.run import Run
+from pluralign.steer import measure
+from pluralign.steer.measures import select
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+STEERING = ["steer-valueprism", "steer-opinionqa"]
+
+
+@pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
+def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
+    example = re.search(r"```python\n(.*?)```", README, re.DOTALL)[1]
+    assert len(example.splitlines()) <= 10
+    monkeypatch.chdir(tmp_path)
+    exec(example.replace("HuggingFaceTB/SmolLM2-135M-Instruct", "tiny"), {})
+    printed = capsys.readouterr().out
+    assert 0 <= float(printed.splitlines()[0]) <= 1 and "Answer: " in printed
+    assert (tmp_path / "models" / "steered" / "adapter_model.safetensors").exists()
+
+
+def test_the_readmes_figure_is_the_runs_own():
+    notebook = json.loads((ROOT / "runs/steer-valueprism/index.ipynb").read_text(encoding="utf-8"))
+    outputs = [output.get("data", {}) for cell in notebook["cells"] for output in cell.get("outputs", [])]
+    first = next(data["image/png"] for data in outputs if "image/png" in data)
+    assert (ROOT / "nbs/accuracy.png").read_bytes() == base64.b64decode(first)
+
+
+def test_the_readmes_numbers_are_the_runs_own():
+    rows = re.findall(r"^\| `(\w+)`.*? \| (0\..*?) \| (0\..*?) \|$", README, re.MULTILINE)
+    assert len(rows) >= 4
+    for method, *quoted in rows:
+        for name, text in zip(STEERING, quoted, strict=True):
+            own = select(Run(ROOT / "runs" / name).metrics, "accuracy", method=method).iloc[0]
+            assert text == f"{own.value:.2f} [{own.low:.2f}, {own.high:.2f}]"
+    speedup = Run(ROOT / "runs/bench").metrics.query("metric == 'speedup'").value.item()
+    assert f"{speedup:.1f} times" in README
+
+
+@pytest.mark.parametrize("name", STEERING)
+def test_a_published_runs_metrics_follow_from_its_items(name):
+    run = Run(ROOT / "runs" / name)
+    assert run.record["status"] == "finished"
+    pd.testing.assert_frame_equal(measure(pd.read_parquet(run.folder / "items.parquet")), run.metrics, atol=1e-5)
