@@ -210,5 +210,9 @@ def test_the_three_opinionqa_files(public_data):
     assert (len(steering), len({choice.perspective for choice in steering})) == (77_560, 61)
     assert round(1 - len(contested(steering)) / len(steering), 2) == 0.86
     scattered = load_choices("opinionqa:distributions")
-    assert scattered.left_out == {"fewer than two options": 16, "the commonest answers tie": 55, "an option is listed twice": 5}
+    assert scattered.left_out == {
+        "fewer than two options": 16,
+        "the commonest answers tie": 55,
+        "an option is listed twice": 5,
+    }
     assert len(scattered) == 4475 - 16 - 55 - 5

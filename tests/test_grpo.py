@@ -208,7 +208,9 @@ def test_it_samples_chats_on_the_tree_and_evaluates(tmp_path, monkeypatch):
 @pytest.mark.parametrize("prompts_per_step", [1, 2], ids=["within a pass", "between passes"])
 def test_a_resumed_trainer_ends_with_the_same_weights(tmp_path, prompts_per_step):
     settings = {"max_steps": 8, "save_strategy": "steps", "save_steps": 6, "rollouts": None, "lora": True, "beta": 0.1}
-    straight, resumed = (make(TreeGRPOTrainer, tmp_path, per_device_train_batch_size=4 * prompts_per_step, **settings) for _ in range(2))
+    straight, resumed = (
+        make(TreeGRPOTrainer, tmp_path, per_device_train_batch_size=4 * prompts_per_step, **settings) for _ in range(2)
+    )
     straight.train()
     resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-6"))
     torch.testing.assert_close(resumed.model.state_dict(), straight.model.state_dict(), atol=1e-6, rtol=0)
@@ -228,7 +230,9 @@ def one_of_two_processes(folder):
         return varied(completion_ids) if torch.distributed.get_rank() else [1.0] * len(completion_ids)
 
     settings = {"reward": reward, "per_device_train_batch_size": 8, "ddp_backend": "gloo", "ddp_timeout": 60}
-    theirs, ours = (make(kind, folder, ddp_broadcast_buffers=True, **settings) for kind in (trl.GRPOTrainer, TreeGRPOTrainer))
+    theirs, ours = (
+        make(kind, folder, ddp_broadcast_buffers=True, **settings) for kind in (trl.GRPOTrainer, TreeGRPOTrainer)
+    )
     ours.layout = replace(ours.layout, budget=8)
     expected = train(theirs)[1]
     assert torch.distributed.get_world_size() == 2 and expected.abs().max() > 1e-2
