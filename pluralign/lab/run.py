@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, MutableMapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ import pandas as pd
 
 from ..core.errors import UserError, require
 from ..core.files import fingerprint, read_json, replacing, write_json
+from ..core.progress import say
 from .parameters import find_experiment
 from .record import hardware, peak_memory_gb, public, versions
 
@@ -134,6 +136,7 @@ def start_run(experiment: str, namespace: MutableMapping[str, Any]) -> Run:
     """The run for a notebook, whose parameters are in `namespace`: pass `globals()`."""
     if folder := os.environ.get(RUN_VARIABLE):
         sys.stderr = sys.__stderr__  # progress and warnings go to the terminal, and stay out of the page
+        warnings.showwarning = lambda message, *args, **kwargs: say(f"Warning: {message}")
         return Run(folder)
     found = find_experiment(experiment)
     parameters = found.convert({name: namespace[name] for name in found.parameters if name in namespace})

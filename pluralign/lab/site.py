@@ -7,6 +7,7 @@ __all__ = ['quarto_command', 'gather', 'build_site']
 
 # %% ../../nbs/lab/site.ipynb #f52392e2
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -87,6 +88,9 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
 
         processed = proc_nbs(shipped() / "nbs", skip_folder_re=r"^[_.]|^experiments$|^runs$")
         shutil.copytree(processed, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("experiments", ".*"))
+        for page in folder.rglob("*.ipynb"):  # without a repository's address, nbdev's source links lead nowhere
+            text = page.read_text(encoding="utf-8")
+            page.write_text(re.sub(r"\[source\]\(/blob/[^)]*\)\{[^}]*\}", "", text), encoding="utf-8")
     else:
         config["website"]["sidebar"]["contents"] = [
             e for e in config["website"]["sidebar"]["contents"] if "Runs" in e.values()

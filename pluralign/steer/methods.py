@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['Plan', 'chunks', 'Methods']
 
-# %% ../../nbs/steer/methods.ipynb #7bf52d56
+# %% ../../nbs/steer/methods.ipynb #16b41b67
+import ctypes
 import gc
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -89,9 +91,11 @@ class Methods:
         return self._loaded[1]
 
     def unload(self) -> None:
-        """Free the loaded model."""
+        """Free the loaded model, and whatever a training left behind."""
         self._loaded = None
         gc.collect()
+        if platform.libc_ver()[0] == "glibc":  # which would keep a training's freed gigabytes from the next model
+            ctypes.CDLL(None).malloc_trim(0)
 
     def policy(self, plan: Plan) -> Policy:
         """The policy that `plan` describes."""
@@ -138,7 +142,7 @@ class Methods:
             self.unload()
             about = {"method": method, "data": self.data, "notes": notes, "inputs": key}
             train(**common, about=about, work=self.run.work / "checkpoints")
-            gc.collect()
+            self.unload()
         return folder
 
     def _training_items(self, method: str) -> tuple[list[Choice], list[str]]:

@@ -155,7 +155,8 @@ class Study:
                 ties, lengths = log["frac_reward_zero_std"].mean(), log["completions/mean_length"]
                 notes.append(
                     f"{name}: started from {start}. {ties:.0%} of groups had equal rewards, and so taught nothing. "
-                    f"Rollouts averaged {lengths.iloc[0]:.0f} tokens in the first batch, {lengths.iloc[-1]:.0f} in the last."
+                    f"Rollouts averaged {lengths.iloc[0]:.0f} tokens in the first batch, "
+                    f"{lengths.iloc[-1]:.0f} in the last."
                 )
         return notes
 
