@@ -14,7 +14,7 @@ from pluralign.steer.measures import select
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
-STEERING = ["steer-valueprism", "steer-opinionqa"]
+STEERING = re.findall(r"\| \[\w+\]\(runs/([\w-]+)/index.ipynb\)", README)  # the columns of its table
 
 
 @pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
@@ -36,10 +36,10 @@ def test_the_readmes_figure_is_the_runs_own():
 
 
 def test_the_readmes_numbers_are_the_runs_own():
-    rows = re.findall(r"^\| `(\w+)`.*? \| (0\..*?) \| (0\..*?) \|$", README, re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+)`.*? \| (.*) \|$", README, re.MULTILINE)
     assert len(rows) >= 4
-    for method, *quoted in rows:
-        for name, text in zip(STEERING, quoted, strict=True):
+    for method, quoted in rows:
+        for name, text in zip(STEERING, quoted.split(" | "), strict=True):
             own = select(Run(ROOT / "runs" / name).metrics, "accuracy", method=method).iloc[0]
             assert text == f"{own.value:.2f} [{own.low:.2f}, {own.high:.2f}]"
     speedup = Run(ROOT / "runs/bench").metrics.query("metric == 'speedup'").value.item()
