@@ -213,6 +213,6 @@ def test_the_three_opinionqa_files(public_data):
     assert scattered.left_out == {
         "fewer than two options": 16,
         "the commonest answers tie": 55,
-        "an option is listed twice": 5,
+        "an option is listed twice": 14,
     }
-    assert len(scattered) == 4475 - 16 - 55 - 5
+    assert len(scattered) == 4475 - 16 - 55 - 14
