@@ -46,7 +46,7 @@ def _by_letter(tail: str, n_options: int) -> int | None:
         return None  # "A or B"
     if others and re.search(rf"(?:^[\s*-]*|\b(?:or|and) )\(?[{others}](?:[.):]|$)", rest, re.MULTILINE):
         return None  # "A. Yes, or B. No"
-    if re.search(rf"(?<!\S)\(?{chr(ord('A') + index + 1)}[.)] \S", rest.partition("\n")[0]) and index + 1 < n_options:
+    if index + 1 < n_options and re.search(rf"(?<!\S)\(?{ascii_uppercase[index + 1]}[.)] \S", rest.partition("\n")[0]):
         return None  # "A. Yes B. No"
     return index
 
