@@ -24,8 +24,6 @@ from ..data.pairs import turns_of
 class Cached:
     """Scores items with `scorer`, keeping the results in `folder`: by default the shared cache."""
 
-    CHUNK = 64  # items, for each process
-
     def __init__(self, scorer: Scorer, folder: Path | None = None) -> None:
         self.scorer, self.folder = scorer, (folder or cache_folder() / "scores") / str(scorer.key)
         self.known = {key: entry for path in self.folder.glob("[!.]*.json") for key, entry in read_json(path).items()}
@@ -45,7 +43,7 @@ class Cached:
         new = {key: item for key, item in zip(keys, items, strict=True) if key not in self.known}
         order = sorted(new, key=lambda key: new[key].prompt)
         with progress(label, len(order), "items") as bar:
-            for _, part in chunks(order, self.CHUNK * self.scorer.processes):
+            for _, part in chunks(order, self.scorer.chunk):
                 began, asked = time.monotonic(), [new[key] for key in part]
                 rated = checked(self.scorer.name, asked, self.scorer.rate(asked))
                 each = round((time.monotonic() - began) / len(part), 4)

@@ -28,7 +28,7 @@ class Scorer:
 
     name = "The scorer"
     key: str | None = None  # a hash of all that decides its scores; None if they must not be cached
-    processes = 1  # that share its work
+    chunk = 64  # the items that it is given at once, between two writes to the cache
 
     def rate(self, items: Sequence[Item]) -> Rated:
         """The reward of each option of each item."""

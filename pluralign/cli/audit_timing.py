@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..audit.cache import Cached
+from ..audit.models import chunk_size
 from ..audit.opinions import Criteria
 from ..audit.prompts import Item, survey_items
 from ..audit.scorers import FunctionScorer, flatten, reward_column
@@ -62,7 +62,7 @@ def time_scoring(scorer: str, case: Case, items: Sequence[Item], batch_size: int
     def score(items: Sequence[Item]) -> Floats:
         if scorer == "transformers":
             return _plain(rewards, *flatten(items), batch_size)
-        return np.concatenate([rewards(*flatten(chunk)) for _, chunk in chunks(items, Cached.CHUNK)])
+        return np.concatenate([rewards(*flatten(chunk)) for _, chunk in chunks(items, chunk_size(case.placement))])
 
     score(items if rewards.model.device.type == "cuda" else items[:1])  # to warm up, and on a GPU to compile
     meter.lap()

@@ -7,6 +7,7 @@ __all__ = ['PARTS', 'Rows', 'Bench']
 
 # %% ../../nbs/cli/bench.ipynb #3de5471f
 import multiprocessing
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..audit import read_survey
 from ..audit.panel import record_data
@@ -53,8 +53,9 @@ Rows = Iterator[dict[str, Any]]
 
 
 def _in_new_process(function: Callable[..., Any], *args: Any) -> Any:
-    # A fork of a process that has only imported saves ten seconds a time. CUDA does not survive one.
-    forks = sys.platform == "linux" and not torch.cuda.is_available()
+    # A fork of a process that has only imported saves ten seconds a time. CUDA survives it if NVML did the asking.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    forks = sys.platform == "linux"
     context = multiprocessing.get_context("forkserver" if forks else "spawn")
     if forks:
         context.set_forkserver_preload([__name__])

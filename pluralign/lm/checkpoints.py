@@ -23,7 +23,7 @@ from transformers.utils import logging
 
 from ..core.errors import UserError, require, unknown
 from ..core.files import read_json
-from .loading import Origin, Placement, locate, no_loading_bar
+from .loading import Origin, Placement, locate, no_hub_kernels, no_loading_bar
 
 # %% ../../nbs/lm/checkpoints.ipynb #a87da7a7
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def read_weights(origin: Origin) -> dict[str, Tensor]:
 
 def load_classifier(origin: Origin, placement: Placement, **config: Any) -> tuple[PreTrainedModel, set[str]]:
     """A checkpoint as a sequence classifier, and the names of the weights that it did not supply."""
-    with _own_report(), no_loading_bar(origin):
+    with _own_report(), no_loading_bar(origin), no_hub_kernels():
         model, report = AutoModelForSequenceClassification.from_pretrained(
             origin.location,
             revision=origin.commit,
@@ -165,7 +165,7 @@ def from_weights(kind: Any, config: Any, weights: dict[str, Tensor], placement: 
     with torch.device("meta"):
         empty = kind.from_config(config)
     prefix = f"{empty.base_model_prefix}." * (empty.base_model is not empty)
-    with _own_report(), no_loading_bar():
+    with _own_report(), no_loading_bar(), no_hub_kernels():
         state = {prefix + key: value for key, value in weights.items()}
         return type(empty).from_pretrained(None, config=config, state_dict=state, dtype=placement.torch_dtype)
 

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -48,13 +49,16 @@ def replayed(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     return replay
 
 
+_UNRECORDED: WeakSet[nn.Module] = WeakSet()  # models that could not be recorded, and are not tried again
+
+
 def can_record(model: nn.Module) -> bool:
     """Whether the model is on the current CUDA device, and has no hooks but those of activation checkpointing."""
     devices = {weight.device for weight in model.parameters()}
     hooks = [hook for m in model.modules() for hook in (*m._forward_hooks.values(), *m._forward_pre_hooks.values())]
     hooked = any(getattr(hook, "__name__", "") != "make_inputs_require_grads" for hook in hooks)
     here = torch.cuda.is_initialized() and devices == {torch.device("cuda", torch.cuda.current_device())}
-    return here and not hooked
+    return here and not hooked and model not in _UNRECORDED
 
 # %% ../../nbs/lm/graphs.ipynb #d595eecf
 class _Fixed(DynamicLayer):
@@ -102,5 +106,8 @@ class StaticDecoder(Decoder):
         if rows not in self._steps:
             inputs = (x[:rows] for x in (self.tokens, self.mask, self.positions))
             step = partial(_forward, self.model, self.cache, *inputs)
-            self._steps = {rows: replayed(step) if can_record(self.model) else step}
+            recorded = replayed(step) if can_record(self.model) else step
+            if recorded is step:
+                _UNRECORDED.add(self.model)
+            self._steps = {rows: recorded}
         return self._steps[rows]()[:live].to(torch.float32, copy=True)

@@ -52,7 +52,7 @@ def _at_last_tokens(model: nn.Module, pack: Pack, inputs: dict[str, Tensor]) -> 
     reading = last_token_head(model).register_forward_hook(lambda _, args, output: seen.extend([args[0], output]))
     with reading, fast_linears(model):
         model(**inputs, use_cache=False)
-    places = torch.stack([place[-1] for place in pack.places]).to(seen[0].device)
+    places = torch.stack([place[-1] for place in pack.places]).to(seen[0].device, non_blocking=seen[0].is_cuda)
     return seen[0].flatten(0, 1)[places], seen[1].flatten(0, 1)[places]
 
 

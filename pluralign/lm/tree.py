@@ -8,6 +8,7 @@ __all__ = ['Tokens', 'Pack', 'shared_length', 'tree_packs', 'padded_packs', 'Lay
 # %% ../../nbs/lm/tree.ipynb #6d855609
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -32,12 +33,13 @@ class Pack:
 
     def inputs(self, device: torch.device, dtype: torch.dtype) -> dict[str, Tensor]:
         """The keyword arguments for a `transformers` model."""
-        tokens, ends = self.tokens.to(device), self.ends.to(device)
+        move = partial(Tensor.to, device=device, non_blocking=device.type == "cuda")  # while the last pack still runs
+        tokens, ends = move(self.tokens), move(self.ends)
         j = torch.arange(tokens.shape[1], device=device)
         if self.depths is None:
             return {"input_ids": tokens, "attention_mask": (j < ends[:, None]).long()}
         mask = TreeMask.of(ends, dtype)
-        return {"input_ids": tokens, "attention_mask": mask, "position_ids": self.depths.to(device)[None]}
+        return {"input_ids": tokens, "attention_mask": mask, "position_ids": move(self.depths)[None]}
 
 # %% ../../nbs/lm/tree.ipynb #341fa83a
 def shared_length(a: Tokens, b: Tokens) -> int:

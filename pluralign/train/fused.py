@@ -7,7 +7,8 @@ __all__ = ['fused_scores', 'TreeNotice', 'first_obstacle', 'trainer_obstacle', '
 
 # %% ../../nbs/train/fused.ipynb #1beaad99
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ import torch
 from peft import PeftModel
 from torch import Tensor, nn
 from transformers import Trainer
+from trl.trainer import utils as trl_utils
 
 from ..lm.linears import fast_linears
 from ..lm.probe import choose_layout
@@ -33,6 +35,17 @@ def _backbone(model: Any) -> nn.Module:
     return backbone
 
 # %% ../../nbs/train/fused.ipynb #056f58e4
+@contextmanager
+def _cached_tiles(on_cpu: bool) -> Iterator[None]:
+    """TRL's tiles are sized for a GPU. On a CPU, allocating their temporary tensors takes longer than the products."""
+    usual = trl_utils._CHUNKED_LOGPROB_CHUNK_SIZE
+    trl_utils._CHUNKED_LOGPROB_CHUNK_SIZE = 1024 if on_cpu else usual
+    try:
+        yield
+    finally:
+        trl_utils._CHUNKED_LOGPROB_CHUNK_SIZE = usual
+
+
 def fused_scores(
     model: nn.Module, tokens: Tensor, real: Tensor, wanted: Tensor, layout: Layout, fields: Sequence[str]
 ) -> list[Tensor]:
@@ -55,7 +68,7 @@ def fused_scores(
         places = torch.cat([place[steps[m] - 1] for m, place in zip(pack.members, pack.places, strict=True)])
         order.append(torch.cat([cells[m] for m in pack.members]).to(tokens.device))
         inputs = pack.inputs(tokens.device, next(backbone.parameters()).dtype)
-        with backbone.register_forward_hook(partial(_pick, places)), fast_linears(model):
+        with backbone.register_forward_hook(partial(_pick, places)), fast_linears(model), _cached_tiles(tokens.is_cpu):
             outputs.append(model(**inputs, shift_labels=tokens.flatten()[order[-1]][None], fused_lm_head=True))
         model = alone  # processes synchronize in a forward pass, and need not have equally many packs
 

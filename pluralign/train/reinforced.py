@@ -19,7 +19,7 @@ from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_
 
 from ..core.errors import require
 from ..lm.chat import Chat
-from ..lm.loading import locate
+from ..lm.loading import locate, no_hub_kernels
 from ..lm.sampling import Sampling
 from .grpo import TreeGRPOTrainer
 from .jobs import Job, Monitor, Tuning, fitting, trainable_lm
@@ -114,7 +114,8 @@ def reinforce(
         trust_remote_code=tuning.placement.trust_remote_code,
     )
     data = Dataset.from_list(list(rows)).select(order)
-    trainer = _Trainer(lm.model, list(rewards), config, data, processing_class=lm.tokenizer)
+    with no_hub_kernels():  # for the reference model
+        trainer = _Trainer(lm.model, list(rewards), config, data, processing_class=lm.tokenizer)
     if trainer.ref_model is not None:  # TRL reads it from disk, without a merged adapter or a pinned revision
         set_model_state_dict(trainer.ref_model, lm.model.state_dict(), options=StateDictOptions(full_state_dict=True))
     training = {"algorithm": "grpo", **asdict(settings), "rewards": names, "reward_weights": weights}
