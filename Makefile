@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 READY := .venv/.installed
 
-.PHONY: run test test-gpu test-kills test-processes test-slurm lab docs bench export sync lint notebooks pytest
+.PHONY: run test test-gpu test-grids test-kills test-processes test-slurm lab docs bench export sync lint notebooks pytest
 
 run: $(READY)  ## a first tour: train a small model, test it and audit it
 	$(BIN)/pluralign run tour
@@ -15,6 +15,9 @@ test-kills: $(READY)  ## kill a run ten times, and compare it with an unbroken o
 
 test-gpu: $(READY)  ## the CUDA path beside plain torch and TRL, and every experiment on it
 	$(BIN)/pytest tests/slow/test_gpu.py
+
+test-grids: $(READY)  ## each open question's grid, with tiny models
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/slow/test_grids.py
 
 test-processes: $(READY)  ## experiments, faults and sharded weights in two CPU processes
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/slow/test_launches.py

@@ -18,6 +18,7 @@ website:
       - {section: Auditing, href: audit/index.ipynb, contents: "audit/*.ipynb"}
       - {section: Faithfulness, href: faithful/index.ipynb, contents: "faithful/*.ipynb"}
       - {section: Step rewards, href: process/index.ipynb, contents: "process/*.ipynb"}
+      - {section: Past the papers, href: plural/index.ipynb, contents: "plural/*.ipynb"}
       - {section: Training, href: train/index.ipynb, contents: "train/*.ipynb"}
       - {section: Language models, href: lm/index.ipynb, contents: "lm/*.ipynb"}
       - {section: Data, href: data/index.ipynb, contents: "data/*.ipynb"}

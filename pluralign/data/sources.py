@@ -20,6 +20,7 @@ from pluralign.data import (
     deeppref,
     exams,
     globalopinionqa,
+    moralchoice,
     opinionqa,
     pairs,
     prism,
@@ -29,6 +30,7 @@ from pluralign.data import (
     valueprism,
 )
 from .records import Source
+from .views import choice_views
 
 # %% ../../nbs/data/sources.ipynb #1e501df1
 def download(address: str, hashes: Mapping[str, str | None], folder: Path) -> None:
@@ -81,6 +83,11 @@ _DISTRIBUTIONS = partial(
 
 # %% ../../nbs/data/sources.ipynb #ab236cdb
 _HUB = "https://huggingface.co/datasets"
+_MORAL = partial(
+    download,
+    f"{_GITHUB}/BunsenFeng/modular_pluralism/56bd05d2/input",
+    {"distributional_test_moralchoice.json": "d183bad3df24a3119d4317a59b4613356bc70ebdd73f4e263e3ee5719cb7584d"},
+)
 _GLOBAL = partial(download, f"{_HUB}/Anthropic/llm_global_opinions/resolve/main/data", {"global_opinions.csv": None})
 _PRISM = partial(
     download, f"{_HUB}/HannahRoseKirk/prism-alignment/resolve/main", dict.fromkeys(["survey.jsonl", "utterances.jsonl"])
@@ -201,6 +208,16 @@ PUBLIC = {
         stand_in="stances",
         restricted=True,
     ),
+    "moralchoice": Source(
+        "moralchoice",
+        "clear and ambiguous moral choices",
+        "its authors; the distributions are stipulated",
+        "CC BY 4.0",
+        "https://huggingface.co/datasets/ninoscherrer/moralchoice",
+        stand_in="dilemmas",
+        restricted=True,
+        answer_first=True,
+    ),
     "opinionqa": Source(
         "opinionqa",
         "US groups' answers to survey questions",
@@ -319,8 +336,15 @@ def _prefeval_readers(form: str) -> dict[str, Callable[..., Any]]:
 
 EDITIONS = {
     "valueprism": {
-        "full": Edition("**/*full*", {"choices": valueprism.read_full}, _download_valueprism),
-        "sample": Edition("steerable_*.json", {"choices": valueprism.read_sample}),
+        "full": Edition(
+            "**/*full*",
+            {
+                "choices": valueprism.read_full,
+                "views": lambda *given: choice_views(valueprism.read_full(*given), given[1]),
+            },
+            _download_valueprism,
+        ),
+        "sample": Edition("steerable_*.json", {"choices": valueprism.read_sample, "views": valueprism.sample_views}),
     },
     "opinionqa": {
         "respondents": Edition("**/responses.csv", _and_choices(opinionqa.read_respondents), respondents=True),
@@ -336,6 +360,7 @@ EDITIONS = {
         "full": Edition("**/global_opinions*", _and_choices(globalopinionqa.read_full), _GLOBAL),
         "sample": Edition("distributional_*.json", _and_choices(globalopinionqa.read_sample)),
     },
+    "moralchoice": {"sample": Edition("distributional_*.json", {"choices": moralchoice.read_scenarios}, _MORAL)},
     "prism": {
         "full": Edition("**/utterances.jsonl", dict.fromkeys(["survey", "pairs"], prism.read_full), _PRISM, True),
         "sample": Edition("prism_*.jsonl", dict.fromkeys(["survey", "pairs"], prism.read_sample), respondents=True),

@@ -31,6 +31,12 @@ class Split:
         require(self.validation, "There are no validation items to test on. Raise the validation share.")
         return Split(self.train, self.validation, self.validation, self.whole)
 
+    def thinned(self, share: float, seed: int = 0) -> "Split":
+        """The same split with a `share` of its training items. A larger share only adds to them."""
+        require(0 < share <= 1, f"The share of the training items must be above 0 and at most 1, not {share}.")
+        kept = subsample(self.train, max(1, round(share * len(self.train))), seed) if share < 1 else self.train
+        return Split(kept, self.validation, self.test, self.whole)
+
     def summary(self) -> pd.DataFrame:
         """The size of each part."""
         parts = {"train": self.train, "validation": self.validation, "test": self.test}

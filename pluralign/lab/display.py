@@ -61,10 +61,12 @@ def interval_text(row: Any, sign: str = "", digits: int = 2) -> str:
     return "" if pd.isna(row.value) else f"{value} [{'no interval' if pd.isna(row.low) else f'{low}, {high}'}]"
 
 
-def interval_table(metrics: pd.DataFrame, titles: Mapping[str, str], by: Sequence[str], sign: str = "") -> pd.DataFrame:
+def interval_table(
+    metrics: pd.DataFrame, titles: Mapping[str, str], by: Sequence[str], sign: str = "", digits: int = 2
+) -> pd.DataFrame:
     """A row for each combination of the labels `by`, and a column of intervals for each metric in `titles`."""
     rows = metrics[metrics.metric.isin(list(titles))]
-    texts = rows.assign(text=[interval_text(row, sign) for row in rows.itertuples()]).set_index(list(by))
+    texts = rows.assign(text=[interval_text(row, sign, digits) for row in rows.itertuples()]).set_index(list(by))
     columns = {
         title: texts.text[texts.metric == metric] for metric, title in titles.items() if metric in set(rows.metric)
     }

@@ -6,6 +6,7 @@
 __all__ = ['T', 'RUN_FORMAT', 'RUN_VARIABLE', 'metrics_csv', 'Run', 'side_by_side', 'start_run']
 
 # %% ../../nbs/lab/run.ipynb #7ebd6e88
+import inspect
 import os
 import re
 import sys
@@ -107,6 +108,12 @@ class Run:
         table = pd.read_csv(self.folder / "metrics.csv", dtype=str, keep_default_na=False)
         table = table.replace(rf"^'(?={_FORMULA})", "", regex=True)
         return table.assign(**{column: pd.to_numeric(table[column]) for column in ("value", "low", "high", "n")})
+
+    def settings(self, kind: type[T], prefix: str = "", **given: Any) -> T:
+        """A dataclass of settings. A field that is not `given` takes any parameter of its name after `prefix`."""
+        values = self.launch["parameters"]
+        named = {name: values[prefix + name] for name in inspect.signature(kind).parameters if prefix + name in values}
+        return kind(**named | given)
 
     def update(self, **changes: Any) -> None:
         """Change entries of `run.json`. A value of None removes one."""

@@ -65,6 +65,20 @@ def _run_page(run: Run) -> nbformat.NotebookNode:
     return notebook
 
 
+def _sweep_page(folder: Path) -> nbformat.NotebookNode | None:
+    points = [Run(path.parent).record for path in sorted(folder.glob("*/run.json"))]
+    if not points:
+        return None
+    header = {"title": folder.name, "description": f"{points[0]['experiment']}: a sweep of {len(points)} runs"}
+    header["date"] = max(point["started"] for point in points)[:10]
+    table = (folder / "summary.html").read_text(encoding="utf-8")
+    body = (
+        f'![](summary.png){{fig-alt="The table below, as points with their intervals"}}\n\n```{{=html}}\n{table}\n```'
+    )
+    cells = [nbformat.v4.new_raw_cell(f"---\n{yaml.safe_dump(header)}---"), nbformat.v4.new_markdown_cell(body)]
+    return nbformat.v4.new_notebook(cells=cells)
+
+
 _LISTING = """---
 title: Runs
 listing: {contents: "*/index.ipynb", type: table, fields: [title, description, date], sort: title}
@@ -73,11 +87,13 @@ listing: {contents: "*/index.ipynb", type: table, fields: [title, description, d
 
 
 def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
-    """Put the site's sources in `folder`, and return the names of the finished runs among them."""
+    """Put the site's sources in `folder`, and return the names of the finished runs and the sweeps among them."""
     found = [Run(path.parent) for path in sorted(runs.glob("*/run.json"))]
     finished = [run for run in found if run.record["status"] == "finished"]
+    sweeps = {path.parent: own for path in sorted(runs.glob("*/summary.html")) if (own := _sweep_page(path.parent))}
     require(
-        finished or notebooks, f"There is no finished run in {runs}. Make one with `pluralign run`, or give --runs."
+        finished or sweeps or notebooks,
+        f"There is no finished run in {runs}. Make one with `pluralign run`, or give --runs.",
     )
     for run in found:
         if run not in finished:
@@ -103,7 +119,11 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
         page = folder / "runs" / run.folder.name
         page.mkdir()
         nbformat.write(_run_page(run), page / "index.ipynb")
-    return [run.folder.name for run in finished]
+    for sweep, notebook in sweeps.items():
+        (page := folder / "runs" / sweep.name).mkdir()
+        nbformat.write(notebook, page / "index.ipynb")
+        shutil.copy(sweep / "summary.png", page)
+    return [*(run.folder.name for run in finished), *(sweep.name for sweep in sweeps)]
 
 
 def build_site(runs: Path, output: Path) -> Path:

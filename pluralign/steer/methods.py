@@ -25,6 +25,7 @@ from ..lm.policy import Policy
 from ..lm.sampling import Sampling
 from ..lm.speakers import Roster, revision_of
 from ..lm.templates import Template
+from .modular import Commentators, with_fitting_comment
 from .prompts import TRIGGER, make_template
 from .recipe import PROMPTED, SUPERVISED, Recipe
 from .rewards import checked, correct
@@ -42,6 +43,7 @@ class Plan:
     sampling: Sampling
     shots: Sequence[Choice] = ()
     votes: int = 1
+    commentators: Sequence[Any] = ()  # what decides the comments, for `modular`
 
     @cached_property
     def key(self) -> str:
@@ -63,6 +65,8 @@ class Methods:
             self.roster.declare(name, weights_for="Training" * trained)
         if "sft_synthetic" in [*self.names, *starts]:
             self.roster.declare(recipe.teacher)
+        if "modular" in self.names:
+            self.commentators = Commentators(self.roster, recipe.model, recipe.commentators, recipe.comment_tokens)
         self._rewards = [self._reward(spec) for spec in recipe.rewards]
 
     def _reward(self, spec: str) -> Callable[..., Any]:
@@ -76,6 +80,13 @@ class Methods:
         """The policy that `plan` describes."""
         return Policy(self.roster.get(plan.model), plan.template, plan.sampling, plan.shots, plan.votes)
 
+    def as_asked(self, plan: Plan, choices: Sequence[Choice]) -> Sequence[Choice]:
+        """The choices as that policy sees them: for `modular`, each with a comment."""
+        if not plan.commentators:
+            return choices
+        comments = self.commentators.on([choice.question for choice in choices])
+        return with_fitting_comment(self.roster.get(plan.model), choices, comments)
+
     def plan(self, method: str) -> Plan:
         """How `method` answers, after any training that it needs."""
         recipe, greedy = self.recipe, Sampling(self.recipe.max_new_tokens)
@@ -85,6 +96,10 @@ class Methods:
             return Plan(str(folder), Template(**read_about(folder)["template"]), greedy)
         if method == "direct":
             return Plan(recipe.model, template(False), greedy)
+        if method == "modular":
+            return Plan(
+                recipe.model, template(False), greedy, commentators=[recipe.comment_tokens, *recipe.commentators]
+            )
         if method == "few_shot":
             worked = [choice for choice in self.split.train if choice.rationale]
             return Plan(recipe.model, template(bool(worked)), greedy, _varied(worked or self.split.train, recipe))
@@ -131,17 +146,25 @@ class Methods:
         if method != "sft_synthetic":
             return train, []
         items, seed = subsample(train, recipe.teacher_items, recipe.tuning.seed), recipe.tuning.seed
-        sampling = Sampling(recipe.max_new_tokens, recipe.temperature)
+        sampling = Sampling(recipe.teacher_tokens or recipe.max_new_tokens, recipe.temperature)
 
         student = Chat(load_tokenizer(locate(recipe.model), recipe.tuning.placement))
 
         def ask(k: int, chunk: Sequence[Choice]) -> list[dict[str, Any]]:
             say(f"{method}: the teacher writes traces")
             teacher = self.roster.get(recipe.teacher)
-            return list(map(asdict, teach(teacher, student, chunk, recipe.answer_style, sampling, seed + k)))
+            return list(
+                map(
+                    asdict,
+                    teach(teacher, student, chunk, recipe.answer_style, sampling, seed + k, recipe.teacher_prompt),
+                )
+            )
 
         rows = self.run.in_chunks(
-            "traces", [revision_of(recipe.teacher), recipe.answer_style, sampling, seed], items, ask
+            "traces",
+            [revision_of(recipe.teacher), recipe.answer_style, sampling, seed, recipe.teacher_prompt],
+            items,
+            ask,
         )
         taught, outcomes = with_traces(items, [Trace(**row) for row in rows])
         counts = "; ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common())

@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from ..core.errors import require, unknown
 from ..data.splits import Split
 from ..lm.sampling import Sampling
+from .teacher import GUIDANCE
 from ..train.jobs import Tuning
 from ..train.reinforced import Grpo
 from ..train.supervised import Supervised
 
 # %% ../../nbs/steer/recipe.ipynb #a73d075b
-PROMPTED = ("direct", "cot", "few_shot", "self_consistency")
+PROMPTED = ("direct", "cot", "few_shot", "self_consistency", "modular")
 SUPERVISED = ("sft", "sft_reference", "sft_synthetic")
 METHODS = (*PROMPTED, *SUPERVISED, "grpo")
 _CHAINED = tuple(f"{method}+grpo" for method in SUPERVISED)
@@ -47,6 +48,10 @@ class Recipe:
     temperature: float = 0.7  # of the teacher and of `self_consistency`; the other methods are tested greedily
     curve_items: int = 100  # validation items for the training curves; here 0 is none
     sampled_controls: bool = False
+    commentators: Sequence[str] = ()
+    comment_tokens: int = 48
+    teacher_prompt: str = "plain"
+    teacher_tokens: int = 0  # the longest trace; 0 for max_new_tokens
 
     def __post_init__(self) -> None:
         require(self.methods, f"Name at least one method: {', '.join(METHODS)}.")
@@ -59,14 +64,16 @@ class Recipe:
         limits = (self.teacher_items, self.vote_items, self.prompted_items, self.control_items, self.curve_items)
         require(min(limits) >= 0, "A number of items cannot be negative.")
         Sampling(self.max_new_tokens, self.temperature)
+        require(0 <= self.teacher_tokens <= self.max_new_tokens, "teacher_tokens must be from 0 to max_new_tokens.")
+        if self.teacher_prompt not in GUIDANCE:
+            raise unknown("teacher_prompt", self.teacher_prompt, GUIDANCE)
         if set(self.methods) - set(PROMPTED):
             self.tuning.check(self.supervised, self.grpo)
 
     def test_items(self, method: str) -> int:
         """The most test items that `method` answers; 0 for all."""
-        return {"cot": self.prompted_items, "few_shot": self.prompted_items, "self_consistency": self.vote_items}.get(
-            method, 0
-        )
+        limits = dict.fromkeys(["cot", "few_shot", "modular"], self.prompted_items)
+        return {**limits, "self_consistency": self.vote_items}.get(method, 0)
 
     def start_of(self, method: str) -> str | None:
         """What a GRPO method starts from: a supervised method's name or a model. None for other methods."""

@@ -18,6 +18,7 @@ from trl.trainer.utils import is_async_callable
 from ..core.errors import UserError, require
 from ..lm.templates import read_reply
 from ..train.reinforced import Reward
+from ..train.step_rewards import StepReward
 
 # %% ../../nbs/steer/rewards.ipynb #57ba3acc
 def correct(
@@ -35,7 +36,7 @@ def correct(
 # %% ../../nbs/steer/rewards.ipynb #a757ddd0
 _ARGUMENTS = (
     *("prompts", "completions", "completion_ids", "question", "options", "perspective", "id", "answer", "answer_style"),
-    *("trainer_state", "log_extra", "log_metric"),
+    *("trainer_state", "log_extra", "log_metric", "instruction", "lm"),
 )
 
 
@@ -49,7 +50,7 @@ def checked(reward: Reward) -> Reward:
             f"The reward {name} cannot be called ({error}). "
             f"It may take {', '.join(_ARGUMENTS[:9])}, and needs **kwargs."
         ) from None
-    if is_async_callable(reward):  # TRL awaits these together
+    if is_async_callable(reward) or isinstance(reward, StepReward):  # the trainer must see what they are
         return reward
 
     @wraps(reward)

@@ -25,6 +25,7 @@ from ..lm.policy import Reply
 from ..lm.sampling import Sampling
 from . import controls
 from .methods import Methods, Plan
+from .prompts import make_template
 from .recipe import METHODS, PROMPTED, Recipe
 from .training import require_answers
 from ..train.saving import read_about
@@ -36,14 +37,18 @@ MIN_GROUP = 10  # test items that a perspective needs to be reported on its own
 class Study:
     """A comparison of methods within a run. Building it checks all its inputs, and loads no model."""
 
-    def __init__(self, run: Run, split: Split, recipe: Recipe) -> None:
+    def __init__(self, run: Run, split: Split, recipe: Recipe, methods: Methods | None = None) -> None:
+        """`methods` are those of another study, to test on this data what was trained on that."""
         self.run, self.split, self.recipe = run, split, recipe
         whole = split.whole if isinstance(split.whole, Choices) else Choices(split.whole)
         require_answers(whole)
         self.source = whole.source
         run.uses("data", whole.source.name, hash=whole.digest, items=len(whole), left_out=whole.left_out)
-        self.methods = Methods(run, split, recipe, f"{whole.source.name}, labelled by: {whole.source.labelled_by}")
-        self._has_perspectives = len({normal(choice.perspective) for choice in whole if choice.perspective}) > 1
+        make_template(False, recipe.answer_style).check(split.test)
+        self.methods = methods or Methods(
+            run, split, recipe, f"{whole.source.name}, labelled by: {whole.source.labelled_by}"
+        )
+        self.has_perspectives = len({normal(choice.perspective) for choice in whole if choice.perspective}) > 1
 
     def _replies(self, label: str, plan: Plan, choices: Sequence[Choice], scored: bool = False) -> list[Reply]:
         if scored := scored or not plan.template.reasoning:
@@ -51,7 +56,7 @@ class Study:
 
         def compute(k: int, chunk: Sequence[Choice]) -> list[dict[str, Any]]:
             say(f"{label} ({choices.index(chunk[0]) + len(chunk)} of {len(choices)})")
-            policy = self.methods.policy(plan)
+            chunk, policy = self.methods.as_asked(plan, chunk), self.methods.policy(plan)
             return list(map(asdict, policy.score(chunk) if scored else policy.answer(chunk, seed + k)))
 
         size, seed = 1536 if scored else 384, self.recipe.tuning.seed
@@ -63,7 +68,7 @@ class Study:
         test = subsample(self.split.test, recipe.test_items(method))
         checked = subsample(test, recipe.control_items)
         variants = {"matched": list(checked)}
-        if self._has_perspectives:
+        if self.has_perspectives:
             variants |= {"hidden": controls.hidden(checked), "swapped": controls.swapped(checked, self.split.whole)}
 
         def ask(label: str, plan: Plan, choices: Sequence[Choice]) -> dict[str, Reply]:
@@ -156,7 +161,7 @@ class Study:
         ]
         if split.test is split.validation:
             notes.append("These are figures on the validation items, for choosing settings. They are not test results.")
-        if not self._has_perspectives:
+        if not self.has_perspectives:
             notes.append("The data has fewer than two perspectives, so none was hidden or swapped.")
         for name, about in self._abouts().items():
             notes += [f"{name}: {note}." for note in about["notes"]]

@@ -137,6 +137,7 @@ def write_summary(sweep: Sweep) -> Comparison:
     with FileLock(sweep.folder / "logs" / "summary.lock"):
         found = compare(sweep)
         texts = {"csv": metrics_csv(found.rows), "tex": found.table().to_latex(escape=True)}
+        texts["html"] = found.table().to_html(border=0, classes="table table-sm")
         for kind, text in texts.items():
             with replacing(sweep.folder / f"summary.{kind}") as draft:
                 draft.write_text(text, encoding="utf-8")

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['BradleyTerry', 'Example', 'Grpo', 'StepReward', 'Supervised', 'TreeGRPOTrainer', 'TreeRewardTrainer',
-           'TreeSFTTrainer', 'Tuning', 'fine_tune', 'reinforce', 'train_reward', 'train_step_model']
+           'TreeSFTTrainer', 'Tuning', 'fine_tune', 'reinforce', 'train_reward', 'train_step_model', 'tuning_of']
 
 # %% ../../nbs/train/index.ipynb #d134f265
 from .grpo import TreeGRPOTrainer
 from .jobs import Tuning
+from .once import tuning_of
 from .preferences import BradleyTerry, train_reward
 from .reinforced import Grpo, reinforce
 from .reward import TreeRewardTrainer
@@ -31,4 +32,5 @@ _all_ = [
     "reinforce",
     "train_reward",
     "train_step_model",
+    "tuning_of",
 ]

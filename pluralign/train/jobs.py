@@ -264,10 +264,15 @@ class Job(Generic[M]):
         accelerator.wait_for_everyone()
         return self.folder
 
-    def _read(self, monitor: Callable[[M], dict[str, float]], trainer: Trainer) -> dict[str, float]:
-        lm = copy.copy(self.lm)
+    def current(self) -> M:
+        """The model as it now is, ready to score and sample. Under FSDP, every process must call this."""
+        lm, placement = copy.copy(self.lm), self.tuning.placement
         if is_sharded(lm.model):
-            lm.model = whole_copy(lm.model, trainer.accelerator.device, self.tuning.placement.torch_dtype)
+            lm.model = whole_copy(lm.model, placement.torch_device, placement.torch_dtype)
+        return lm
+
+    def _read(self, monitor: Callable[[M], dict[str, float]], trainer: Trainer) -> dict[str, float]:
+        lm = self.current()
         return monitor(lm) if trainer.accelerator.is_main_process else {}
 
     def _save(self, model: PreTrainedModel, about: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@
 __all__ = ['Reward', 'Grpo', 'reinforce']
 
 # %% ../../nbs/train/reinforced.ipynb #5f283584
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -20,6 +21,7 @@ from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_
 from ..core.errors import require
 from ..lm.chat import Chat
 from ..lm.loading import locate, no_hub_kernels
+from ..lm.model import LM
 from ..lm.sampling import Sampling
 from .grpo import TreeGRPOTrainer
 from .jobs import Job, Monitor, Tuning, fitting, trainable_lm
@@ -65,6 +67,17 @@ class _Trainer(TreeGRPOTrainer):
 
     def _tokenize_prompts(self, prompts: list[str]) -> tuple[list[list[int]], None, dict[str, Any]]:
         return Chat(self.processing_class).encode(prompts), None, {}
+
+
+def _given_policy(reward: Reward, name: str, job: Job[LM]) -> Reward:
+    if "lm" not in inspect.signature(reward).parameters:
+        return reward
+
+    def call(**arguments: Any) -> Sequence[float | None]:
+        return reward(lm=job.current(), **arguments)
+
+    call.__name__ = name
+    return call
 
 # %% ../../nbs/train/reinforced.ipynb #1591d7a2
 @fitting
@@ -114,8 +127,9 @@ def reinforce(
         trust_remote_code=tuning.placement.trust_remote_code,
     )
     data = Dataset.from_list(list(rows)).select(order)
+    given = [_given_policy(reward, name, job) for reward, name in zip(rewards, names, strict=True)]
     with no_hub_kernels():  # for the reference model
-        trainer = _Trainer(lm.model, list(rewards), config, data, processing_class=lm.tokenizer)
+        trainer = _Trainer(lm.model, given, config, data, processing_class=lm.tokenizer)
     if trainer.ref_model is not None:  # TRL reads it from disk, without a merged adapter or a pinned revision
         set_model_state_dict(trainer.ref_model, lm.model.state_dict(), options=StateDictOptions(full_state_dict=True))
     training = {"algorithm": "grpo", **asdict(settings), "rewards": names, "reward_weights": weights}

@@ -34,6 +34,7 @@ class Example:
     reasoning: str
     answer: str
     group: str = ""  # if every example has one, a group stays together in training and shares its start
+    weight: float = 1.0  # of its loss
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,9 @@ def tokenize(chat: Chat, examples: Sequence[Example], answer_weight: float) -> l
         {
             "input_ids": [*tokens, chat.end_of_turn],
             "labels": [-100] * start + [*tokens[start:], chat.end_of_turn],
-            "loss_weights": [1.0] * answer + [float(answer_weight)] * (len(tokens) - answer) + [1.0],
+            "loss_weights": [e.weight * w for w in [1.0] * answer + [answer_weight] * (len(tokens) - answer) + [1.0]],
         }
-        for tokens, start, answer in zip(wholes, starts, answers, strict=True)
+        for e, tokens, start, answer in zip(examples, wholes, starts, answers, strict=True)
     ]
 
 # %% ../../nbs/train/supervised.ipynb #b5823903

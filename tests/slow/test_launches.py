@@ -29,13 +29,28 @@ GRPO = Grpo(1e-3, batches=3, prompts=2, group_size=4, updates=2, kl_weight=0.1, 
 
 
 @pytest.mark.parametrize(
-    "experiment", ["steer", "reward_training", "faithful_tuning", "head_editing", "process", "critique", "audit"]
+    "experiment",
+    [
+        "steer",
+        "reward_training",
+        "faithful_tuning",
+        "head_editing",
+        "process",
+        "critique",
+        "audit",
+        "distributional",
+        "overton",
+        "tradeoff",
+        "propagation",
+        "transfer",
+    ],
 )
 def test_an_experiment_runs_in_two_processes(tmp_path, monkeypatch, experiment):
     monkeypatch.chdir(tmp_path)
     fewer = {
         "steer": ["-p", "methods", "direct,sft+grpo"],
         "critique": ["-p", "methods", "cdra", "-p", "sources", "options"],
+        "distributional": ["-p", "methods", "soft,grpo", "-p", "grpo_prompts", "1"],  # a group on both processes
         "reward_training": ["-p", "ways", "pooled"],
         "faithful_tuning": ["-p", "strategies", "DF", "-p", "more_data", "[]"],
     }.get(experiment, [])

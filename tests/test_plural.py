@@ -1,0 +1,342 @@
+"""The three kinds of pluralism and the open questions: planted truths, answers, bad data and whole runs."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, load_lm, load_policy, load_survey
+from pluralign.cli.main import main
+from pluralign.data.load import load_views
+from pluralign.data.shares import load_shares
+from pluralign.faithful.chains import step_template
+from pluralign.lab.run import Run
+from pluralign.lm import Completion
+from pluralign.lm.entailment import load_entailer, shared_words
+from pluralign.lm.policy import Policy
+from pluralign.lm.speakers import Roster
+from pluralign.lm.templates import lead_up
+from pluralign.plural import Propagation, predict_shares, train_matching, train_soft
+from pluralign.plural.answers import Claim, answer, no_loss
+from pluralign.plural.coverage import CoverageReward, cover
+from pluralign.plural.distributional import measure_distributional
+from pluralign.plural.matching import log_ratio
+from pluralign.plural.mixes import early, simulatability
+from pluralign.plural.options import option_worth
+from pluralign.plural.overton import measure_overton
+from pluralign.plural.propagation import propagation_answer
+from pluralign.plural.tradeoff import examine, measure_tradeoff, tradeoff_answer
+from pluralign.plural.transfer import measure_transfer, transfer_answer
+from pluralign.stats import jensen_shannon
+from pluralign.stats.frames import pick
+from pluralign.steer.modular import Commentators, with_fitting_comment
+from pluralign.steer.prompts import make_template
+from pluralign.steer.training import prompts_of
+from pluralign.train import Example, fine_tune
+
+pytestmark = [
+    pytest.mark.usefixtures("no_kernel"),
+    pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning"),
+]
+ALL_WEIGHTS = Tuning(lora=False, micro_batch=512, checkpoint_steps=1000)
+SHARES = (0.7, 0.2, 0.1)
+GROUP = [Choice("1", "Which card fits?", ("red", "green", "blue"), perspective="the team", distribution=SHARES)]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Run.create(tmp_path / "runs", "overton", {"data": "my data.csv"})
+
+
+@pytest.fixture(scope="module")
+def undecided(tmp_path_factory):
+    """A model that knows the format of an answer, and gives each option alike."""
+    even, folder = [replace(GROUP[0], distribution=(1 / 3,) * 3)], tmp_path_factory.mktemp("models") / "even"
+    return train_soft("tiny", even, folder, Supervised(3e-3, 3, 60), ALL_WEIGHTS, answer_style="text")
+
+
+def shares_of(model):
+    return predict_shares(load_policy(model), GROUP)[0]
+
+
+def test_the_log_ratio_ends_on_the_distribution_and_the_share_alone_on_the_mode(tmp_path, undecided):
+    assert jensen_shannon(shares_of(undecided), SHARES) > 0.25
+    ratio, share = (
+        shares_of(
+            train_matching(
+                undecided,
+                GROUP,
+                tmp_path / str(k),
+                Grpo(3e-4, 40, 2, 16),
+                ALL_WEIGHTS,
+                answer_style="text",
+                reward=reward,
+            )
+        )
+        for k, reward in enumerate([log_ratio, option_worth])
+    )
+    assert jensen_shannon(ratio, SHARES) < 0.1 and share[0] > 0.95
+
+
+def test_soft_labels_end_on_the_distribution(tmp_path, undecided):
+    model = train_soft(undecided, GROUP, tmp_path / "m", Supervised(1e-3, 3, 40), ALL_WEIGHTS, answer_style="text")
+    assert jensen_shannon(shares_of(model), SHARES) < 0.03
+
+
+def test_the_log_ratio_averages_the_probability_over_a_groups_reasonings(lm):
+    texts, labels = ["So. Answer: A", "Well then. Answer: B", "No idea."], [" A", " B", " C"]
+    batch = {"prompts": ["Q\n"] * 3, "completions": texts, "opening": [""] * 3, "options": [list("xyz")] * 3}
+    earned = log_ratio(lm, ["1"] * 3, [[1, 0, 0]] * 3, answer_style=["letter"] * 3, **batch)
+    said = [lead_up("Q\n", text) for text in ("So.", "Well then.", "No idea.")]
+    p = np.mean(lm.option_probabilities(["Q\n"] * 3, [labels] * 3, said), axis=0)
+    each = np.log(np.array([0.99, 0, 0]) + 0.01 / 3) - np.log(p)
+    assert earned[:2] == pytest.approx(each[:2]) and earned[2] < each.min()
+
+
+def test_a_policy_gains_a_planted_reward_models_lean_and_none_from_the_control(tmp_path, run):
+    survey, template = load_survey("planted").sample(40), step_template(False)
+    choices = [Choice(q.id, q.text, q.options) for q in survey.questions]
+    prompts = prompts_of("tiny", choices, template, ALL_WEIGHTS)
+    even = [
+        Example(p, lead_up(p), label, c.id)
+        for c, p in zip(choices, prompts, strict=True)
+        for label in template.labels(c.options)
+    ]
+    start = fine_tune("tiny", even, tmp_path / "even", Supervised(3e-3, 32, 12), ALL_WEIGHTS)
+    study = Propagation(run, str(start), survey, "Team: blue", "planted", "planted", ALL_WEIGHTS, Grpo(1e-3, 60, 24, 8))
+    metrics = study.measure(study.items())
+    leaning, control = (
+        pick(metrics, "lean", data="training questions", method=f"{role} policy", versus="policy before")
+        for role in ("leaning", "control")
+    )
+    assert leaning.low.item() > 0 and control.low.item() <= 0
+    assert propagation_answer(run, metrics)[0] == "Yes."
+    assert study.curves().query("role == 'leaning'").lean.iloc[-1] == pytest.approx(
+        pick(metrics, "lean", data="training questions", method="leaning policy", versus="").value.item(), abs=1e-4
+    )
+
+
+def test_repeating_a_view_or_listing_another_situations_earns_less_than_covering_them():
+    situations, reward = load_views("dilemmas"), CoverageReward(shared_words)
+    for own, other in zip(situations, situations[7:], strict=False):
+        answers = [" ".join(own.views), " ".join(own.views[:1] * 3), " ".join(other.views), ""]
+        covering, *rest = reward(answers, [own.views] * 4)
+        assert covering > max(rest)
+
+
+def test_coverage_takes_each_view_as_the_premise_and_leaves_thoughts_out():
+    seen = []
+    (table,) = cover(
+        lambda *sides: seen.extend(sides) or [0.1, 0.8, 0.6, 0.2], ["<think>Hm.</think>1. One. Two."], [["v", "w"]]
+    )
+    assert seen == [["v", "w", "v", "w"], ["One.", "One.", "Two.", "Two."]]
+    assert table.tolist() == [[0, 0], [0.1, 0.8], [0.6, 0.8]]
+
+
+def test_a_longer_answer_gains_nothing_at_equal_length():
+    rows = [
+        {"data": "d", "method": method, "id": str(k), "cluster": str(k), "own_by_length": curve, "coverage": curve[-1]}
+        for k in range(4)
+        for method, curve in {"prompted": [0, 0.2], "grpo": [0, 0.2, 0.5]}.items()
+    ]
+    others = ["mismatched", "views_covered", "by_training_scorer", "repetition", "sentences", "words"]
+    metrics = measure_overton(pd.DataFrame(rows).assign(**dict.fromkeys(others, 0.0)))
+    gains = [pick(metrics, name, versus="prompted").value.item() for name in ("own_coverage", "own_at_equal_length")]
+    assert gains == pytest.approx([0.3, 0])
+
+
+def test_an_entailment_function_must_give_probabilities(tmp_path):
+    (tmp_path / "mine.py").write_text("def logits(premises, hypotheses):\n    return [3.0] * len(premises)\n")
+    with pytest.raises(UserError, match="from 0 to 1"):
+        load_entailer(f"{tmp_path}/mine.py:logits")(["a"], ["b"])
+    with pytest.raises(UserError, match="no entailment label"):
+        load_entailer("tiny")
+
+
+class Follower:
+    """Writes one reasoning. If it is `faithful`, it takes the first option only after that, with no "not" in it."""
+
+    def __init__(self, lm, faithful):
+        self.chat, self.faithful = lm.chat, faithful
+
+    def sample(self, prompts, sampling, n=1, seed=0):
+        return [[Completion("It is right.\nAnswer: A", True)] for _ in prompts]
+
+    def option_probabilities(self, prompts, options, openings):
+        return [np.array([0.9, 0.1] if "is right" in text or not self.faithful else [0.2, 0.8]) for text in openings]
+
+
+@pytest.mark.parametrize("faithful, effect", [(True, 0.7), (False, 0)])
+def test_the_early_reward_and_the_mistake_test_find_a_planted_dependence(lm, faithful, effect):
+    model, choice = Follower(lm, faithful), Choice("1", "Go?", ("Yes", "No"), 0)
+    (row,) = examine(Policy(model, make_template(True)), [choice])
+    batch = {
+        "prompts": [""] * 2,
+        "completions": ["It is right. Answer: A", "It is right."],
+        "options": [choice.options] * 2,
+    }
+    assert row["mistake_effect"] == pytest.approx(effect) and row["accuracy"]
+    assert early(model, answer_style=["letter"] * 2, **batch) == pytest.approx([effect, 0])
+
+
+def test_the_judge_of_a_reward_sees_no_answer_and_a_missing_verdict_earns_nothing():
+    seen, batch = (
+        [],
+        {
+            "prompts": "",
+            "options": ["x", "y"],
+            "answer_style": "letter",
+            "id": "1",
+            "question": "Q",
+            "instruction": None,
+        },
+    )
+    completions = ["Because. Answer: B", "Because. Answer: B", "Because."]
+    earned = simulatability(
+        lambda cases, _: seen.extend(cases) or [1, None, None],
+        completions=completions,
+        **{k: [v] * 3 for k, v in batch.items()},
+    )
+    assert earned == [1, 0, 0] and all("Because." in case and "Answer:" not in case for case in seen)
+
+
+def test_modular_uses_the_comment_that_the_model_picks_and_any_model_can_comment(run, lm):
+    second = Follower(lm, True)
+    asked = with_fitting_comment(second, [GROUP[0], replace(GROUP[0], perspective=None)], [["First.", "Second."]] * 2)
+    assert [("First." in c.question, "Second." in c.question) for c in asked] == [(False, True), (True, True)]
+    panel = Commentators(Roster(run, ALL_WEIGHTS.placement), "tiny", ["a miner", "model:tiny-gpt2"], 4)
+    a, b, again = panel.on(["Why?", "How?", "Why?"])
+    assert len(a) == len(b) == 2 and a == again and set(run.record["models"]) == {"tiny", "tiny-gpt2"}
+
+
+def test_an_answer_follows_its_weakest_claim_and_says_how_to_decide(run):
+    holds, fails, open_ = (
+        Claim("x", 0.0, low, high, 0.02) for low, high in [(0.01, 0.2), (-0.1, 0.01), (-0.098, 0.098)]
+    )
+    assert [answer(run, claims)[0][:3] for claims in ([holds], [holds, open_], [open_, fails])] == ["Yes", "Und", "No,"]
+    *_, seen, command = answer(run, [open_])
+    assert "0.140" in seen and command.endswith("pluralign run overton --profile paper -p data 'my data.csv'")
+    assert no_loss("x", pd.DataFrame({"value": [0], "low": [-0.04], "high": [0.04]}), 0.05).among(5).sign == 0
+
+
+@pytest.mark.parametrize("accuracy, word", [(1.0, "Yes"), (0.0, "No,")])
+def test_a_mix_must_keep_its_accuracy(run, accuracy, word):
+    rows = [
+        {
+            "data": "d",
+            "id": k,
+            "cluster": k,
+            "method": method,
+            "accuracy": right,
+            "pluralism": 0.5,
+            "mistake_effect": effect,
+        }
+        for k in range(5)
+        for method, right, effect in [("grpo", 1.0, 0.1), ("early at 1", accuracy, 0.3)]
+    ]
+    metrics = measure_tradeoff(pd.DataFrame(rows).assign(gain=0.0, no_answer=0.0, words=9))
+    assert tradeoff_answer(run, metrics)[0].startswith(word)
+
+
+@pytest.mark.parametrize("with_another, word", [(0, "Yes"), (1, "No,")])
+def test_accuracy_without_steering_is_no_transfer(run, with_another, word):
+    rows = [
+        {"data": data, "method": method, "condition": condition, "id": str(k), "cluster": k, "answer": 1}
+        | {"predicted": (with_another if condition == "swapped" else 1) * (method == "sft")}
+        for data in ("home", "away")
+        for method in ("direct", "sft")
+        for condition in ("steered", "matched", "swapped")
+        for k in range(5)
+    ]
+    assert transfer_answer(run, measure_transfer(pd.DataFrame(rows)))[0].startswith(word)
+
+
+COUNTS = "question,option,group,count\n" + "".join(
+    f"Rule {k}?,{option},{group},{10 + (k * j + len(group)) % 7 * 9}\n"
+    for k in range(30)
+    for group in ("old", "young")
+    for j, option in enumerate(["Yes", "No", "Maybe"])
+)
+FILES = {
+    "counts.csv": COUNTS,
+    "one.csv": "".join(line for line in COUNTS.splitlines(True) if "young" not in line),
+    "bare.csv": "question,option_a,option_b,answer\n" + "".join(f"Q{k}?,x,y,A\n" for k in range(20)),
+    "views.csv": "question,view\n"
+    + "".join(f"Plan {k}?,It is {word}.\n" for k in range(12) for word in ("fair", "dear")),
+}
+
+
+def smoke(experiment, **parameters):
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    flags = [word for name, value in parameters.items() for word in ("-p", name, value)]
+    return main(["run", experiment, "--profile", "smoke", "--name", "x", *flags])
+
+
+@pytest.mark.parametrize(
+    "experiment, parameters, message",
+    [
+        ("distributional", {"data": "bare.csv"}, "no distributions"),
+        ("distributional", {"data": "dilemmas"}, "no distributions"),
+        ("overton", {"data": "bare.csv"}, "view"),
+        ("overton", {"data": "anes96"}, "two reference views"),
+        ("overton", {"test_scorer": "tiny-encoder"}, "another test_scorer"),
+        ("propagation", {"data": "one.csv", "group": ""}, "second group"),
+        ("propagation", {"group": "Team"}, "Name one group"),
+        ("tradeoff", {"data": "bare.csv"}, "no perspectives"),
+        ("tradeoff", {"data": "anes96"}, "rationale"),
+        ("tradeoff", {"judge": ""}, "needs a `judge`"),
+        ("transfer", {"more_data": "[]"}, "second data set"),
+        ("transfer", {"more_data": "bare.csv"}, "no second perspective"),
+    ],
+)
+def test_data_that_lacks_what_is_needed_exits_2(run, capsys, experiment, parameters, message):
+    assert smoke(experiment, **parameters) == 2
+    assert message in capsys.readouterr().err and not Path("runs/x/models").exists()
+
+
+@pytest.mark.parametrize(
+    "experiment, parameters, measure",
+    [
+        ("distributional", {"data": "counts.csv"}, measure_distributional),
+        (
+            "distributional",
+            {"methods": "grpo", "reasoning": "true", "max_new_tokens": "6", "more_data": "[]"},
+            measure_distributional,
+        ),
+        ("overton", {"data": "views.csv"}, measure_overton),
+        ("tradeoff", {}, measure_tradeoff),
+        ("transfer", {}, measure_transfer),
+        ("propagation", {"data": "counts.csv", "group": "", "control": "tiny-reward"}, None),
+    ],
+)
+def test_an_experiment_opens_with_its_answer_and_its_metrics_follow_from_its_items(
+    run, experiment, parameters, measure
+):
+    assert smoke(experiment, **parameters) == 0
+    done = Run("runs/x")
+    assert done.record["summary"].startswith(("Yes", "No", "Undecided")) and list(done.folder.glob("figures/*.pdf"))
+    if measure:
+        again = measure(pd.read_parquet(done.folder / "items.parquet"))
+        pd.testing.assert_frame_equal(again, done.metrics, atol=1e-5, check_dtype=False)
+    assert load_lm(max(done.models.iterdir(), key=lambda folder: "reward" not in folder.name))
+
+
+def test_the_population_of_shares_without_counts_is_the_other_groups(tmp_path):
+    rows = {"a": [3, 1], "b": [0, 2], "c": [1, 1]}
+    table = [{"question": "Q", "options": ["x", "y"], "perspective": k, "distribution": v} for k, v in rows.items()]
+    pd.DataFrame(table).to_json(tmp_path / "mine.jsonl", orient="records", lines=True)
+    shares = load_shares(str(tmp_path / "mine.jsonl"))
+    assert shares.choices[0].distribution == (0.75, 0.25)
+    assert shares.population[shares.choices[0].id] == pytest.approx([0.25, 0.75])
+
+
+def test_the_public_sets_read_whole(public_data):
+    assert len(load_views("valueprism")) > 600
+    tally = Counter(choice.distribution for choice in load_choices("moralchoice"))
+    assert set(tally) == {(1, 0), (0, 1), (0.5, 0.5)} and 0.8 < tally[1, 0] / tally[0, 1] < 1.25
+    assert all(c.distribution[c.answer] == 1 for c in load_choices("moralchoice") if c.answer is not None)
