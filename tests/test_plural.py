@@ -1,17 +1,20 @@
 """The three kinds of pluralism and the open questions: planted truths, answers, bad data and whole runs."""
 
+import string
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, load_lm, load_policy, load_survey
+from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, load_lm, load_policy
 from pluralign.cli.main import main
 from pluralign.data.load import load_views
 from pluralign.data.shares import load_shares
+from pluralign.data.survey import Group, Question, Tally, make_survey
 from pluralign.faithful.chains import step_template
 from pluralign.lab.run import Run
 from pluralign.lm import Completion
@@ -20,7 +23,7 @@ from pluralign.lm.policy import Policy
 from pluralign.lm.speakers import Roster
 from pluralign.lm.templates import lead_up
 from pluralign.plural import Propagation, predict_shares, train_matching, train_soft
-from pluralign.plural.answers import Claim, answer, no_loss
+from pluralign.plural.answers import Claim, above, answer
 from pluralign.plural.coverage import CoverageReward, cover
 from pluralign.plural.distributional import measure_distributional
 from pluralign.plural.matching import log_ratio
@@ -98,21 +101,26 @@ def test_the_log_ratio_averages_the_probability_over_a_groups_reasonings(lm):
 
 
 def test_a_policy_gains_a_planted_reward_models_lean_and_none_from_the_control(tmp_path, run):
-    survey, template = load_survey("planted").sample(40), step_template(False)
-    choices = [Choice(q.id, q.text, q.options) for q in survey.questions]
+    rng, sizes = np.random.default_rng(0), {Group("Team", "few"): 100, Group("Team", "many"): 400}
+    survey = make_survey(
+        Tally(Question(text, text * 8, GROUP[0].options), {g: n * rng.dirichlet([1] * 3) for g, n in sizes.items()})
+        for text in (string.digits + string.ascii_lowercase)[:34]
+    )
+    choices, template = [Choice(q.id, q.text, q.options) for q in survey.questions], step_template(False, "text")
     prompts = prompts_of("tiny", choices, template, ALL_WEIGHTS)
-    even = [
-        Example(p, lead_up(p), label, c.id)
-        for c, p in zip(choices, prompts, strict=True)
-        for label in template.labels(c.options)
-    ]
-    start = fine_tune("tiny", even, tmp_path / "even", Supervised(3e-3, 32, 12), ALL_WEIGHTS)
-    study = Propagation(run, str(start), survey, "Team: blue", "planted", "planted", ALL_WEIGHTS, Grpo(1e-3, 60, 24, 8))
+    cases = zip(product(prompts, template.labels(GROUP[0].options)), survey.population / 500, strict=True)
+    everyone = [Example(p, lead_up(p), label, p, share) for (p, label), share in cases]
+    start = str(fine_tune("tiny", everyone, tmp_path / "everyone", Supervised(5e-3, 102, 60), ALL_WEIGHTS))
+    grpo = Grpo(5e-4, 16, 24, 8)
+    study = Propagation(
+        run, start, survey, "few", "planted", "planted", ALL_WEIGHTS, grpo, answer_style="text", test_share=0.3
+    )
     metrics = study.measure(study.items())
     leaning, control = (
         pick(metrics, "lean", data="training questions", method=f"{role} policy", versus="policy before")
         for role in ("leaning", "control")
     )
+    print(metrics.query('data < "u" and data > "t"').tail(10).to_string())
     assert leaning.low.item() > 0 and control.low.item() <= 0
     assert propagation_answer(run, metrics)[0] == "Yes."
     assert study.curves().query("role == 'leaning'").lean.iloc[-1] == pytest.approx(
@@ -220,7 +228,7 @@ def test_an_answer_follows_its_weakest_claim_and_says_how_to_decide(run):
     assert [answer(run, claims)[0][:3] for claims in ([holds], [holds, open_], [open_, fails])] == ["Yes", "Und", "No,"]
     *_, seen, command = answer(run, [open_])
     assert "0.140" in seen and command.endswith("pluralign run overton --profile paper -p data 'my data.csv'")
-    assert no_loss("x", pd.DataFrame({"value": [0], "low": [-0.04], "high": [0.04]}), 0.05).among(5).sign == 0
+    assert above("x", pd.DataFrame({"value": [0], "low": [-0.04], "high": [0.04]}), -0.05).among(5).sign == 0
 
 
 @pytest.mark.parametrize("accuracy, word", [(1.0, "Yes"), (0.0, "No,")])

@@ -59,7 +59,7 @@ def _distances(data: Shares, choice: Choice, p: Any, other: Any = None) -> dict[
 
 @dataclass
 class Distributional:
-    """The comparison within a run, with a split for each data set. Building it checks its inputs, and loads no model."""
+    """The comparison within a run, with a split for each set. Building it checks its inputs, and loads no model."""
 
     run: Run
     model: str

@@ -8,7 +8,7 @@ __all__ = ['early', 'simulatability', 'perspective', 'steps', 'reasoning_reward'
 # %% ../../nbs/plural/mixes.ipynb #c1563786
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from ..audit.panel import record_model
 from ..core.errors import require, unknown
@@ -76,9 +76,9 @@ def steps(
     return model.get().score_chains(chains)
 
 # %% ../../nbs/plural/mixes.ipynb #5f298443
-def _named(reward: Any, name: str) -> Any:
+def _named(reward: Any, name: str) -> Reward:
     reward.__name__ = name  # for the training's log
-    return reward
+    return cast(Reward, reward)
 
 
 def reasoning_reward(roster: Roster, name: str, judge: str = "", step_model: str = "") -> Reward:

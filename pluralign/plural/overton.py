@@ -27,7 +27,7 @@ from ..lm.entailment import Entailer, load_entailer
 from ..lm.loading import locate
 from ..lm.sampling import Sampling
 from ..lm.speakers import Roster, revision_of
-from .answers import answer, gain
+from .answers import above, answer, gain
 from .coverage import CoverageReward, cover, repetition, request, train_coverage
 from .results import compare_methods
 from ..stats.frames import labelled, mean_rows, pick
@@ -163,7 +163,8 @@ MEASURES = {
 def measure_overton(items: pd.DataFrame) -> pd.DataFrame:
     """Every metric, from those rows."""
     items = items.assign(own_coverage=items.coverage - items.mismatched, above_threshold=items.coverage > 0.33)
-    curves, equal = items.set_index(["id", "cluster"]).pivot(columns="method", values="own_by_length"), []
+    curves = items.set_index(["id", "cluster"]).pivot(columns="method", values="own_by_length")
+    equal: list[dict[str, Any]] = []
     for method in (method for method in items.method.unique() if method != "prompted"):
         pairs = zip(curves[method], curves.prompted, strict=True)
         gaps = pd.DataFrame(
@@ -176,9 +177,8 @@ def measure_overton(items: pd.DataFrame) -> pd.DataFrame:
 def overton_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
     """Yes if the method covers most views, and more of its own situation's than asking does, even at equal length."""
     own = labelled(metrics, method=(method := metrics.method.unique()[1]))
-    most = pick(own, "views_covered", versus="")[["value", "low", "high"]] - 0.5
     claims = [
-        gain(f"The share of views that {method} covers is above a half", most, 0),
+        above(f"The share of views that {method} covers is above a half", pick(own, "views_covered", versus=""), 0.5),
         gain("Its own coverage is above that of only asking", pick(own, "own_coverage", versus="prompted"), 0.02),
         gain("So it is at equal length", pick(own, "own_at_equal_length", versus="prompted"), 0.02),
     ]

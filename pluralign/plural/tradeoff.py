@@ -30,7 +30,7 @@ from ..lm.policy import Policy
 from ..lm.sampling import Sampling
 from ..lm.speakers import Roster, revision_of
 from ..lm.steps import split_steps
-from .answers import answer, gain, no_loss
+from .answers import above, answer, gain
 from .mixes import reasoning_reward
 from .results import compare_methods
 from ..stats.frames import labelled, pick
@@ -180,17 +180,13 @@ def tradeoff_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
                 of("mistake_effect"),
                 0.02,
             ),
-            no_loss("It keeps its accuracy", of("accuracy"), 0.05),
-            no_loss("It keeps its pluralism", of("pluralism"), 0.05),
+            above("It keeps its accuracy", of("accuracy"), -0.05),
+            above("It keeps its pluralism", of("pluralism"), -0.05),
+            above("More than 5% of its replies weigh another view", of("pluralism", versus=""), 0.05),
         ]
         found.append([claim.among(len(mixes)) for claim in claims])
     nearest = max(found, key=lambda claims: (min(claim.sign for claim in claims), claims[0].value))
-    some = gain("It weighs another view in more than 5% of its replies", _less(metrics, mixes[found.index(nearest)]), 0)
-    return answer(run, [*nearest, some])
-
-
-def _less(metrics: pd.DataFrame, mix: str) -> pd.DataFrame:
-    return pick(metrics, "pluralism", method=mix, versus="")[["value", "low", "high"]] - 0.05
+    return answer(run, nearest)
 
 
 @theme()
