@@ -1,6 +1,5 @@
 """The three kinds of pluralism and the open questions: planted truths, answers, bad data and whole runs."""
 
-import string
 from collections import Counter
 from dataclasses import replace
 from itertools import product
@@ -101,17 +100,24 @@ def test_the_log_ratio_averages_the_probability_over_a_groups_reasonings(lm):
 
 
 def test_a_policy_gains_a_planted_reward_models_lean_and_none_from_the_control(tmp_path, run):
-    rng, sizes = np.random.default_rng(0), {Group("Team", "few"): 100, Group("Team", "many"): 400}
+    """Most people follow the colour that a question names, as the model does at first. A few take the next colour."""
+    rng, colours, one = np.random.default_rng(0), GROUP[0].options, np.eye(3)
+    few, many, template = Group("Team", "few"), Group("Team", "many"), step_template(False, "text")
     survey = make_survey(
-        Tally(Question(text, text * 8, GROUP[0].options), {g: n * rng.dirichlet([1] * 3) for g, n in sizes.items()})
-        for text in (string.digits + string.ascii_lowercase)[:34]
+        Tally(
+            Question(f"{k}-{colour}", f"Round {k}:" + f" {colour}" * 8, colours),
+            {few: 2 + 20 * one[(j + 1) % 3], many: 2000 * rng.dirichlet(20 + 20 * one[j])},
+        )
+        for k, (j, colour) in product(range(20), enumerate(colours))
     )
-    choices, template = [Choice(q.id, q.text, q.options) for q in survey.questions], step_template(False, "text")
-    prompts = prompts_of("tiny", choices, template, ALL_WEIGHTS)
-    cases = zip(product(prompts, template.labels(GROUP[0].options)), survey.population / 500, strict=True)
-    everyone = [Example(p, lead_up(p), label, p, share) for (p, label), share in cases]
-    start = str(fine_tune("tiny", everyone, tmp_path / "everyone", Supervised(5e-3, 102, 60), ALL_WEIGHTS))
-    grpo = Grpo(5e-4, 16, 24, 8)
+    prompts = prompts_of("tiny", [Choice(q.id, q.text, colours) for q in survey.questions[:12]], template, ALL_WEIGHTS)
+    usual = [
+        Example(p, lead_up(p), f" {c}", p, 1 + one[k % 3, j])
+        for k, p in enumerate(prompts)
+        for j, c in enumerate(colours)
+    ]
+    start = str(fine_tune("tiny", usual, tmp_path / "usual", Supervised(3e-3, 36, 80), ALL_WEIGHTS))
+    grpo = Grpo(5e-4, 20, 12, 8)
     study = Propagation(
         run, start, survey, "few", "planted", "planted", ALL_WEIGHTS, grpo, answer_style="text", test_share=0.3
     )
@@ -120,7 +126,6 @@ def test_a_policy_gains_a_planted_reward_models_lean_and_none_from_the_control(t
         pick(metrics, "lean", data="training questions", method=f"{role} policy", versus="policy before")
         for role in ("leaning", "control")
     )
-    print(metrics.query('data < "u" and data > "t"').tail(10).to_string())
     assert leaning.low.item() > 0 and control.low.item() <= 0
     assert propagation_answer(run, metrics)[0] == "Yes."
     assert study.curves().query("role == 'leaning'").lean.iloc[-1] == pytest.approx(
