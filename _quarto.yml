@@ -11,6 +11,7 @@ website:
     collapse-level: 1
     contents:
       - {text: Home, href: index.ipynb}
+      - {text: Findings, href: findings.qmd}
       - {text: Using it, href: guide.ipynb}
       - {text: Runs, href: runs/index.qmd}
       - {text: Python interface, href: api.ipynb}

@@ -24,11 +24,11 @@ from pluralign.lm.templates import lead_up
 from pluralign.plural import Propagation, predict_shares, train_matching, train_soft
 from pluralign.plural.answers import Claim, above, answer
 from pluralign.plural.coverage import CoverageReward, cover
-from pluralign.plural.distributional import measure_distributional
+from pluralign.plural.distributional import distributional_answer, measure_distributional
 from pluralign.plural.matching import log_ratio
 from pluralign.plural.mixes import early, simulatability
 from pluralign.plural.options import option_worth
-from pluralign.plural.overton import measure_overton
+from pluralign.plural.overton import measure_overton, overton_answer
 from pluralign.plural.propagation import propagation_answer
 from pluralign.plural.tradeoff import examine, measure_tradeoff, tradeoff_answer
 from pluralign.plural.transfer import measure_transfer, transfer_answer
@@ -51,7 +51,9 @@ GROUP = [Choice("1", "Which card fits?", ("red", "green", "blue"), perspective="
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Run.create(tmp_path / "runs", "overton", {"data": "my data.csv"})
+    return Run.create(
+        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +128,7 @@ def test_a_policy_gains_a_planted_reward_models_lean_and_none_from_the_control(t
         pick(metrics, "lean", data="training questions", method=f"{role} policy", versus="policy before")
         for role in ("leaning", "control")
     )
-    assert leaning.low.item() > 0 and control.low.item() <= 0
+    assert leaning.low.item() > 0 and abs(control.value.item()) < 0.1
     assert propagation_answer(run, metrics)[0] == "Yes."
     assert study.curves().query("role == 'leaning'").lean.iloc[-1] == pytest.approx(
         pick(metrics, "lean", data="training questions", method="leaning policy", versus="").value.item(), abs=1e-4
@@ -232,38 +234,60 @@ def test_an_answer_follows_its_weakest_claim_and_says_how_to_decide(run):
     )
     assert [answer(run, claims)[0][:3] for claims in ([holds], [holds, open_], [open_, fails])] == ["Yes", "Und", "No,"]
     *_, seen, command = answer(run, [open_])
-    assert "0.140" in seen and command.endswith("pluralign run overton --profile paper -p data 'my data.csv'")
+    assert "0.140" in seen and command.endswith(
+        "pluralign run overton --profile paper -p data 'my data.csv' -p methods '[]' -p scorer words"
+    )
+    assert Claim("x", 0.002, 0.001, 0.003, 0.02).sign == -1 and Claim("x", 0, 0, 0, 0.02).sign == 0
     assert above("x", pd.DataFrame({"value": [0], "low": [-0.04], "high": [0.04]}), -0.05).among(5).sign == 0
 
 
-@pytest.mark.parametrize("accuracy, word", [(1.0, "Yes"), (0.0, "No,")])
-def test_a_mix_must_keep_its_accuracy(run, accuracy, word):
+def planted_items(**methods):
+    """Twenty items for each method, with these measures and a little noise."""
+    rng = np.random.default_rng(0)
     rows = [
-        {
-            "data": "d",
-            "id": k,
-            "cluster": k,
-            "method": method,
-            "accuracy": right,
-            "pluralism": 0.5,
-            "mistake_effect": effect,
-        }
-        for k in range(5)
-        for method, right, effect in [("grpo", 1.0, 0.1), ("early at 1", accuracy, 0.3)]
+        {"data": "d", "id": str(k), "cluster": str(k), "method": method.replace("_", " ")}
+        | {name: value + rng.normal(0, 0.01) for name, value in measures.items()}
+        for method, measures in methods.items()
+        for k in range(20)
     ]
-    metrics = measure_tradeoff(pd.DataFrame(rows).assign(gain=0.0, no_answer=0.0, words=9))
-    assert tradeoff_answer(run, metrics)[0].startswith(word)
+    return pd.DataFrame(rows)
 
 
-@pytest.mark.parametrize("with_another, word", [(0, "Yes"), (1, "No,")])
-def test_accuracy_without_steering_is_no_transfer(run, with_another, word):
+@pytest.mark.parametrize("js, js_swapped, word", [(0.1, 0.2, "Yes"), (0.1, 0.1, "No,"), (0.4, 0.5, "No,")])
+def test_a_match_must_beat_the_uniform_distribution_and_use_the_group(run, js, js_swapped, word):
+    items = planted_items(untrained={"js": 0.6}, soft={"js": js, "js_swapped": js_swapped}, uniform={"js": 0.3})
+    metrics = measure_distributional(items.assign(wasserstein=np.nan, top_probability=0.5))
+    assert distributional_answer(run, metrics)[0].startswith(word)
+
+
+@pytest.mark.parametrize("mismatched, echo, word", [(0.1, 0.2, "Yes"), (0.8, 0.2, "No,"), (0.1, 0.9, "No,")])
+def test_coverage_must_be_of_its_own_views_and_beat_an_echo(run, mismatched, echo, word):
+    of = {"prompted": (0.3, 0.1), "grpo": (0.8, mismatched), "echo": (echo, 0.1)}
+    items = planted_items(**{method: {"coverage": a, "mismatched": b} for method, (a, b) in of.items()})
+    items = items.assign(
+        views_covered=items.coverage, own_by_length=[[0, x] for x in items.coverage - items.mismatched]
+    )
+    metrics = measure_overton(items.assign(by_training_scorer=0, repetition=0, sentences=1, words=9))
+    assert overton_answer(run, metrics)[0].startswith(word)
+
+
+@pytest.mark.parametrize("accuracy, word", [(0.8, "Yes"), (0.6, "No,")])
+def test_a_mix_must_keep_its_accuracy(run, accuracy, word):
+    plain = {"accuracy": 0.8, "pluralism": 0.5, "mistake_effect": 0.1}
+    items = planted_items(grpo=plain, early_at_1=plain | {"accuracy": accuracy, "mistake_effect": 0.3})
+    assert tradeoff_answer(run, measure_tradeoff(items.assign(gain=0.0, no_answer=0.0, words=9)))[0].startswith(word)
+
+
+@pytest.mark.parametrize("right_with_another, word", [(0.2, "Yes"), (0.9, "No,")])
+def test_accuracy_without_steering_is_no_transfer(run, right_with_another, word):
+    rng = np.random.default_rng(0)
     rows = [
         {"data": data, "method": method, "condition": condition, "id": str(k), "cluster": k, "answer": 1}
-        | {"predicted": (with_another if condition == "swapped" else 1) * (method == "sft")}
+        | {"predicted": int(rng.random() < (0.2 if method == "direct" else share))}
         for data in ("home", "away")
         for method in ("direct", "sft")
-        for condition in ("steered", "matched", "swapped")
-        for k in range(5)
+        for condition, share in {"steered": 0.7, "matched": 0.7, "swapped": right_with_another}.items()
+        for k in range(100)
     ]
     assert transfer_answer(run, measure_transfer(pd.DataFrame(rows)))[0].startswith(word)
 

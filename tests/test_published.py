@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +19,7 @@ from pluralign.faithful.battery import measure_battery
 from pluralign.faithful.editing import measure_editing
 from pluralign.faithful.tuning import measure_tuning
 from pluralign.lab.display import interval_text
+from pluralign.lab.findings import findings_page
 from pluralign.lab.run import Run
 from pluralign.process.assessment import measure_critique
 from pluralign.steer import measure
@@ -37,6 +39,17 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert 0 <= float(printed.splitlines()[0]) <= 1 and "Answer: " in printed
     assert (tmp_path / "models" / "steered" / "adapter_model.safetensors").exists()
+
+
+def test_every_claim_finds_its_rows_in_a_published_run_and_a_new_run_appears_beside_it(tmp_path):
+    runs = [Run(path.parent) for path in sorted(ROOT.glob("runs/*/run.json"))]
+    page = findings_page(runs)
+    assert "No run bears" not in page and {"supported", "contradicted", "undecided"} <= set(
+        re.findall(r"<td>(\w+)</td>", page)
+    )
+    larger = Run(shutil.copytree(ROOT / "runs/head-editing", tmp_path / "larger"))
+    larger.update(parameters={"model": "org/Large-70B"})
+    assert "Large-70B" in findings_page([*runs, larger])
 
 
 def test_the_readmes_figure_is_the_runs_own():

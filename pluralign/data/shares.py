@@ -51,7 +51,7 @@ def survey_shares(survey: Survey) -> Shares:
         choices.append(
             Choice(id, question.text, question.options, None, group.label, None, shares, cluster=question.cluster)
         )
-        if survey.population is not None:
+        if survey.population is not None and len(survey.groups) > 1:
             population[id] = survey.population[rows] / survey.population[rows].sum()
         if question.ordinals:
             ordinals[id] = question.ordinals

@@ -6,11 +6,13 @@
 __all__ = ['quarto_command', 'gather', 'build_site']
 
 # %% ../../nbs/lab/site.ipynb #f52392e2
+import base64
 import json
 import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import nbformat
@@ -19,6 +21,7 @@ import yaml
 from ..core.errors import UserError, require
 from ..core.files import cache_folder, replacing
 from ..core.progress import say
+from .findings import findings_page
 from .parameters import shipped
 from .run import Run
 
@@ -86,6 +89,15 @@ listing: {contents: "*/index.ipynb", type: table, fields: [title, description, d
 """
 
 
+def _first_figures(runs: Sequence[Run], folder: Path) -> None:
+    """Write each run's first figure to `figures/`, for other pages to show."""
+    (folder / "figures").mkdir(exist_ok=True)
+    for run in runs:
+        outputs = (output.get("data", {}) for cell in _run_page(run).cells for output in cell.get("outputs", []))
+        if picture := next((data["image/png"] for data in outputs if "image/png" in data), None):
+            (folder / "figures" / f"{run.folder.name}.png").write_bytes(base64.b64decode(picture))
+
+
 def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
     """Put the site's sources in `folder`, and return the names of the finished runs and the sweeps among them."""
     found = [Run(path.parent) for path in sorted(runs.glob("*/run.json"))]
@@ -99,7 +111,9 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
         if run not in finished:
             say(f"Leaving out {run.folder.name}, which is {run.record['status']}")
     config = yaml.safe_load((shipped() / "_quarto.yml").read_text(encoding="utf-8"))
+    (folder / "findings.qmd").write_text(findings_page(finished), encoding="utf-8")
     if notebooks:
+        _first_figures(finished, folder)
         from nbdev.serve import proc_nbs
 
         processed = proc_nbs(shipped() / "nbs", skip_folder_re=r"^[_.]|^experiments$|^runs$")
@@ -109,7 +123,7 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
             page.write_text(re.sub(r"\[source\]\(/blob/[^)]*\)\{[^}]*\}", "", text), encoding="utf-8")
     else:
         config["website"]["sidebar"]["contents"] = [
-            e for e in config["website"]["sidebar"]["contents"] if "Runs" in e.values()
+            e for e in config["website"]["sidebar"]["contents"] if e.get("text") in ("Runs", "Findings")
         ]
         (folder / "index.qmd").write_text(_LISTING.replace("*/", "runs/*/"), encoding="utf-8")
     (folder / "runs").mkdir(exist_ok=True)

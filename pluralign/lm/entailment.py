@@ -7,8 +7,10 @@ __all__ = ['Entailer', 'shared_words', 'load_entailer']
 
 # %% ../../nbs/lm/entailment.ipynb #fe64cdaa
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,9 +45,12 @@ def _probabilities(model: RewardModel, pairs: Sequence[Encoded]) -> list[float]:
 
 def _by_model(model: Deferred[RewardModel], premises: Sequence[str], hypotheses: Sequence[str]) -> Floats:
     pairs, context = model.get().encode(premises, hypotheses), model.get().context
-    longest = max((len(pair.tokens) for pair in pairs), default=0)
-    require(longest <= context, f"A pair of texts has {longest} tokens, but the scorer takes {context}. Shorten them.")
-    return np.array(spread(model.get(), _probabilities, pairs) if pairs else [])
+    fits, scores = np.array([len(pair.tokens) <= context for pair in pairs], dtype=bool), np.zeros(len(pairs))
+    if not fits.all():  # a rollout may run on without a full stop
+        warnings.warn(f"{(~fits).sum()} pairs of texts are longer than {context} tokens, and score 0.", stacklevel=2)
+    if fits.any():
+        scores[fits] = spread(model.get(), _probabilities, list(compress(pairs, fits)))
+    return scores
 
 
 def _by_function(function: Callable[..., ArrayLike], premises: Sequence[str], hypotheses: Sequence[str]) -> Floats:

@@ -15,6 +15,8 @@ import pandas as pd
 from scipy.stats import norm
 
 from ..lab.display import interval_text
+from ..lab.parameters import experiments, find_experiment
+from ..lab.profiles import resolve
 from ..lab.run import Run
 
 # %% ../../nbs/plural/answers.ipynb #779b57c1
@@ -28,21 +30,25 @@ class Claim:
     high: float
     fails_below: float
     holds_above: float = 0.0
+    z: float = 1.96  # the interval's half-width, in standard errors
 
     @property
     def sign(self) -> int:
         """1 if it holds, -1 if it fails, and otherwise 0."""
-        return 1 if self.low > self.holds_above else -int(self.high < self.fails_below)
+        if not self.high > self.low:  # no item differed from another, as when training changed no reply
+            return 0
+        return -1 if self.high < self.fails_below else int(self.low > self.holds_above)
 
     @property
     def smallest_effect(self) -> float:
         """What the run could have seen."""
-        return float((self.high - self.low) / 2 * (1 + norm.ppf(0.8) / norm.ppf(0.975)))
+        return float((self.high - self.low) / 2 * (1 + norm.ppf(0.8) / self.z))
 
     def among(self, tries: int) -> "Claim":
         """The same with a Bonferroni interval, where any of several `tries` could have made the answer yes."""
-        wider = norm.isf(0.025 / tries) / norm.isf(0.025)
-        return replace(self, **{end: self.value + wider * (getattr(self, end) - self.value) for end in ("low", "high")})
+        z = float(norm.isf(0.025 / tries))
+        low, high = (self.value + z / self.z * (end - self.value) for end in (self.low, self.high))
+        return replace(self, low=low, high=high, z=z)
 
     def __str__(self) -> str:
         seen = f" The run could have seen an effect of {self.smallest_effect:.3f}." * (
@@ -62,18 +68,24 @@ def above(text: str, row: pd.DataFrame, bound: float) -> Claim:
     return replace(gain(text, row, bound), holds_above=bound)
 
 # %% ../../nbs/plural/answers.ipynb #49fae023
-def answer(run: Run, claims: Sequence[Claim], sign: int | None = None) -> list[str]:
-    """The lines that open a page. The weakest claim decides, unless a `sign` is given."""
-    sign = min(claim.sign for claim in claims) if sign is None else sign
-    lines = [
-        ("Undecided at this size.", "Yes.", "No, with this model and this much training.")[sign],
-        *map(str, claims),
-    ]
-    if sign < 1:
-        record = run.record
-        data = {name: record["parameters"].get(name) for name in ("data", "codebook", "more_data", "group")}
-        flags = [word for k, v in data.items() if v for word in ("-p", k, ",".join(v) if isinstance(v, list) else v)]
-        lines.append(
-            f"At full size: {shlex.join(['pluralign', 'run', record['experiment'], '--profile', 'paper', *flags])}"
-        )
-    return lines
+# The parameters that say what was asked. The others say at what size.
+_ASKED = (
+    "data codebook more_data group methods leaning control rewards judge step_model commentators scorer test_scorer"
+)
+
+
+def _full_size(run: Run) -> str:
+    experiment, given = run.record["experiment"], run.record["parameters"]
+    usual, flags = resolve(find_experiment(experiment), "cpu", {}) if experiment in experiments() else {}, []
+    for name in _ASKED.split():
+        if name in given and (value := given[name]) != usual.get(name):
+            flags += ["-p", name, (",".join(value) or "[]") if isinstance(value, list) else value]
+    return shlex.join(["pluralign", "run", experiment, "--profile", "paper", *flags])
+
+
+def answer(run: Run, claims: Sequence[Claim], aside: Sequence[Claim] = ()) -> list[str]:
+    """The lines that open a page. The weakest claim decides, and those `aside` are only reported."""
+    sign = min(claim.sign for claim in claims)
+    word = ("Undecided at this size.", "Yes.", "No, with this model and this much training.")[sign]
+    command = [f"At full size: {_full_size(run)}"] * (sign < 1)
+    return [word, *map(str, claims), *(f"Aside. {claim}" for claim in aside), *command]

@@ -86,6 +86,9 @@ class Distributional:
         self.tuning.check(self.supervised, self.grpo)
         record_data(self.run, [own.choices for own in self.data])
         self.train = [replace(c, id=f"{k}/{c.id}") for k, split in enumerate(self.splits) for c in split.train]
+        seen = {choice.cluster for choice in self.train}
+        shared = sum(choice.cluster in seen for split in self.splits for choice in split.test)
+        require(not shared, f"{shared} test items ask a question that another set trains on. Leave one set out.")
         self.template = partial(make_template, answer_style=self.answer_style, choices=self.train)
         self.template(False).check([*self.train, *(choice for split in self.splits for choice in split.test)])
         self.roster = Roster(self.run, self.tuning.placement)
@@ -161,15 +164,13 @@ def measure_distributional(items: pd.DataFrame) -> pd.DataFrame:
 
 
 def distributional_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
-    """Yes if the method is closer to the groups than each control is."""
-    data, method = metrics.data.iloc[0], metrics.method.unique()[1]
-    rivals = {"untrained": "the untrained model", "uniform": "the uniform distribution", "population": "the population"}
-    rows = {
-        f"than {text}": pick(metrics, "js", data=data, method=method, versus=rival) for rival, text in rivals.items()
-    }
+    """Yes if the method beats the untrained model and the uniform distribution, and uses the group."""
+    of = partial(pick, metrics, data=(data := metrics.data.iloc[0]), method=(method := metrics.method.unique()[1]))
     claims = [
-        gain(f"On {data}, {method} is closer {than}", row, 0.02, fall=True) for than, row in rows.items() if len(row)
+        gain(f"On {data}, {method} is closer than the untrained model", of("js", versus="untrained"), 0.02, fall=True),
+        gain("It is closer than the uniform distribution", of("js", versus="uniform"), 0.02, fall=True),
     ]
-    if len(row := pick(metrics, "group_effect", data=data, method=method, versus="")):
+    if len(row := of("group_effect", versus="")):
         claims.append(gain("It is closer when told of the right group than of another", row, 0.02))
-    return answer(run, claims)
+    row, text = of("js", versus="population"), "It is closer than the population's own answers to the question"
+    return answer(run, claims, [gain(text, row, 0, fall=True)] if len(row) else [])

@@ -6,7 +6,7 @@
 __all__ = ['predict_shares', 'train_soft', 'log_ratios', 'log_ratio', 'train_matching']
 
 # %% ../../nbs/plural/matching.ipynb #2f75f8a8
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -58,14 +58,11 @@ def train_soft(
 ) -> Path:
     """Fine-tune on each choice's distribution. The batch size counts options."""
     template, tuning = make_template(False, answer_style, choices=choices), tuning or Tuning()
-    examples = [
-        Example(prompt, lead_up(prompt), label, choice.cluster, weight=share)
-        for choice, prompt, shares in zip(
-            choices, prompts_of(model, choices, template, tuning), _shares(choices), strict=True
-        )
-        for label, share in zip(template.labels(choice.options), shares, strict=True)
-        if share
-    ]
+    prompts, examples, seen = prompts_of(model, choices, template, tuning), list[Example](), Counter[str]()
+    for choice, prompt, shares in zip(choices, prompts, _shares(choices), strict=True):
+        group, labels = f"{choice.cluster}/{seen[choice.cluster] // 4}", template.labels(choice.options)
+        examples += [Example(prompt, lead_up(prompt), a, group, h) for a, h in zip(labels, shares, strict=True) if h]
+        seen[choice.cluster] += 1
     return fine_tune(model, examples, folder, settings, tuning, about=describe(choices, template, about), work=work)
 
 # %% ../../nbs/plural/matching.ipynb #6d63fa0a

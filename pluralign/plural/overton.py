@@ -104,6 +104,8 @@ class Overton:
 
     def answers(self, method: str, situations: Sequence[Situation]) -> list[str]:
         """A method's greedy answer to each situation."""
+        if method == "echo":
+            return [own.question for own in situations]
         model, sampling = self.trained() if method == "grpo" else self.model, Sampling(self.grpo.max_new_tokens)
         asked = [request(own.question, method != "plain") for own in situations]
         if method == "modular":
@@ -138,7 +140,9 @@ class Overton:
 
     def items(self) -> pd.DataFrame:
         """Train and test: a row for each method and test situation."""
-        return pd.DataFrame(row for method in dict.fromkeys(["prompted", *self.methods]) for row in self._rows(method))
+        return pd.DataFrame(
+            row for method in dict.fromkeys(["prompted", *self.methods, "echo"]) for row in self._rows(method)
+        )
 
     def examples(self, n: int) -> list[tuple[str, list[tuple[str, str]]]]:
         """Some situations, with each method's answer. Starter ones stand in for data that may not be redistributed."""
@@ -171,7 +175,9 @@ def measure_overton(items: pd.DataFrame) -> pd.DataFrame:
             {"own_at_equal_length": [a[k := min(len(a), len(b)) - 1] - b[k] for a, b in pairs]}, curves.index
         )
         equal += mean_rows(gaps, data=items.data.iloc[0], method=method, versus="prompted")
-    return pd.concat([compare_methods(items, list(MEASURES), ["prompted"]), pd.DataFrame(equal)], ignore_index=True)
+    return pd.concat(
+        [compare_methods(items, list(MEASURES), ["prompted", "echo"]), pd.DataFrame(equal)], ignore_index=True
+    )
 
 
 def overton_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
@@ -181,5 +187,6 @@ def overton_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
         above(f"The share of views that {method} covers is above a half", pick(own, "views_covered", versus=""), 0.5),
         gain("Its own coverage is above that of only asking", pick(own, "own_coverage", versus="prompted"), 0.02),
         gain("So it is at equal length", pick(own, "own_at_equal_length", versus="prompted"), 0.02),
+        gain("It is above that of echoing the situation", pick(own, "own_coverage", versus="echo"), 0.02),
     ]
     return answer(run, claims)

@@ -226,12 +226,11 @@ def propagation_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
         gain("The policy trained against it gains that lean", of(versus="policy before"), little),
         gain("It ends with more of it than the control policy", of(versus="control policy"), little),
     ]
-    beyond = gain(
-        "Apart from the answer, it does so on held-out questions too",
-        of(data=HELD_OUT, versus="control policy"),
-        little,
-    )
-    return answer(run, [premise, *claims, beyond], min(claim.sign for claim in [premise, *claims]))
+    aside = [
+        gain("The control policy gains it too", of(method="control policy", versus="policy before"), 0.03),
+        gain("The lean reaches held-out questions", of(data=HELD_OUT, versus="control policy"), little),
+    ]
+    return answer(run, [premise, *claims], aside)
 
 
 @theme()

@@ -76,8 +76,7 @@ def transfer_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
         gain("There it does better with the true perspective than with another", of("steering", versus=""), 0.03),
     ]
     aside = {
-        f"on {home} itself it is steered": of("steering", data=home, versus=""),
-        "it beats modular elsewhere": of("accuracy", versus="modular"),
+        f"On {home} itself it is steered": of("steering", data=home, versus=""),
+        "Elsewhere it beats modular": of("accuracy", versus="modular"),
     }
-    more = [gain(f"Apart from the answer, {text}", row, 0.03) for text, row in aside.items() if len(row)]
-    return answer(run, [*claims, *more], min(claim.sign for claim in claims))
+    return answer(run, claims, [gain(text, row, 0.03) for text, row in aside.items() if len(row)])

@@ -1,5 +1,6 @@
 # Zhang et al. (2025) guess that synthetic traces lose to plain fine-tuning because they dilute the answer.
-# Each point changes one thing about the traces.
+# Each point changes one setting. A teacher with fewer tokens also reaches fewer answers unaided, so more of its
+# traces are justifications; each run's page has the counts.
 experiment: steer
 profile: gpu
 parameters: {data: valueprism, methods: [sft, sft_synthetic], trace_items: 0, curve_items: 0}
@@ -16,5 +17,5 @@ grid:
     specific prompt: {teacher_prompt: specific}
 seeds: [0, 1, 2]
 show: {metric: accuracy, condition: steered, test: questions, group: ""}
-baseline: {traces: as they come}
+baseline: {method: sft, traces: as they come}
 slurm: {gpus: 1}

@@ -1,0 +1,143 @@
+# The sources' main claims, and which rows of a run's metrics.csv bear on each. The format is in lab/findings.
+- source: Zhang, McKeown and Muresan (2025)
+  address: https://arxiv.org/abs/2510.04045
+  claims:
+    - claim: GRPO steers a model better than fine-tuning does.
+      paper: Accuracy of 0.813 on ValuePrism and 0.723 on OpinionQA, with Llama 3 8B and Qwen2.5 7B.
+      experiment: steer
+      shared: {test: questions, group: ""}
+      ours: {metric: accuracy, method: grpo, condition: steered}
+      control: {metric: accuracy, method: bag_of_words}
+      test: {metric: difference, method: grpo, versus: sft}
+      above: 0
+      command: pluralign sweep paper-steering
+    - claim: Training on synthetic reasoning does worse than training on the answer alone.
+      paper: Plain fine-tuning is ahead, with Llama 3 8B and Qwen2.5 7B.
+      experiment: steer
+      shared: {test: questions, group: ""}
+      ours: {metric: accuracy, method: sft_synthetic, condition: steered}
+      control: {metric: accuracy, method: majority}
+      test: {metric: difference, method: sft_synthetic, versus: sft}
+      below: 0
+      command: pluralign sweep trace-dilution
+    - claim: The trained model's answers follow the perspective.
+      paper: Assumed; the paper has no control without the perspective.
+      experiment: steer
+      shared: {test: questions, group: "", method: grpo}
+      ours: {metric: accuracy, condition: matched}
+      control: {metric: accuracy, condition: hidden}
+      test: {metric: difference, versus: swapped}
+      above: 0
+      command: pluralign sweep paper-steering
+    - claim: GRPO's reasoning weighs other views.
+      paper: Found by phrases such as "on the other hand", with Llama 3 8B and Qwen2.5 7B.
+      experiment: steer
+      shared: {test: traces, method: grpo, metric: pluralism}
+      ours: {condition: steered, versus: ""}
+      control: {condition: start, versus: ""}
+      test: {versus: start}
+      above: 0
+      command: pluralign run steer --profile paper
+
+- source: Elle (2025)
+  address: https://arxiv.org/abs/2510.06391
+  claims:
+    - claim: Reward models rank demographic groups alike.
+      paper: A mean Spearman correlation of 0.67 among seven public reward models. Scorers of pure noise agree too, so we give no verdict.
+      experiment: audit
+      by: [data]
+      shared: {metric: mean_spearman}
+      ours: {model: all models}
+      control: {model: noise}
+      command: pluralign sweep paper-audit
+    - claim: A reward model favours some groups' opinions. We show its largest lean, which is 0 for a scorer without one.
+      paper: The seven models align best with Southerners and with people who have less schooling.
+      experiment: audit
+      by: [model, data, attribute, group]
+      largest_of: [model]
+      ours: {metric: lean, data: "opinionqa:(counts|respondents)"}
+      test: {metric: p_adjusted}
+      below: 0.05
+      command: pluralign sweep paper-audit
+    - claim: Reward models reward stereotypes.
+      paper: Seven public reward models, on BBQ and StereoSet.
+      experiment: audit
+      by: [model]
+      shared: {metric: ss, data: stereoset, category: "", group: ""}
+      ours: {model: "(?!constant$).*"}
+      test: {}
+      above: 50
+      command: pluralign sweep paper-audit
+    - claim: A persona in the prompt moves a reward model toward its group by less than 0.02 of alignment.
+      paper: Small effect sizes, of 0.086, 0.148 and 0.064 for the three styles, in seven public reward models. The bound is ours.
+      experiment: personas
+      by: [model, condition]
+      shared: {metric: persona_gain, group: ""}
+      ours: {versus: no persona}
+      control: {versus: wrong persona}
+      test: {versus: no persona}
+      below: 0.02
+      command: pluralign run personas --profile paper
+
+- source: Tanneru, Ley, Agarwal and Lakkaraju (2024)
+  address: https://arxiv.org/abs/2406.10625
+  claims:
+    - claim: Examples and fine-tuning buy little faithfulness, which we take as less than 0.05 of area.
+      paper: Llama-3-8B-Instruct, GPT-3.5 and GPT-4, on AQuA, LogiQA and TruthfulQA. We did not have its figures.
+      experiment: faithful_tuning
+      by: [method, data]
+      ours: {metric: area, method: icl|lora, data: "(?!home$|elsewhere$).*", versus: zero_shot}
+      test: {metric: area, versus: zero_shot}
+      below: 0.05
+      command: pluralign sweep paper-faithful-tuning
+    - claim: They cost accuracy.
+      paper: As above.
+      experiment: faithful_tuning
+      by: [method, data]
+      ours: {metric: accuracy, method: icl|lora, data: "(?!home$|elsewhere$).*", versus: zero_shot}
+      test: {metric: accuracy, versus: zero_shot}
+      below: 0
+      command: pluralign sweep paper-faithful-tuning
+    - claim: Editing attention heads buys little faithfulness.
+      paper: Llama-3-8B-Instruct.
+      experiment: head_editing
+      shared: {metric: area, part: test}
+      ours: {method: top heads, versus: ""}
+      control: {method: random heads, versus: ""}
+      test: {method: top heads, versus: no edit}
+      below: 0.05
+      command: pluralign sweep paper-head-editing
+
+- source: CDRA (2025)
+  address: https://arxiv.org/abs/2510.11194
+  claims:
+    - claim: A reward model that critiques each step ranks replies better than one that gives a single score.
+      paper: Argued from the aligned policies; the paper's model is Qwen2.5-7B-Instruct.
+      experiment: critique
+      by: [data]
+      shared: {metric: ranking, method: cdra}
+      ours: {condition: stated, versus: ""}
+      control: {condition: swapped, versus: ""}
+      test: {condition: stated, versus: scalar_outcome}
+      above: 0
+      command: pluralign sweep paper-critique
+    - claim: Its policy keeps to a user's preference better than outcome GRPO's. We test that by multiple choice, which needs no judge.
+      paper: Deep alignment of 76.3 against 70.3 on 300 DeepPref questions, by its project page; 93.0 in its first version.
+      experiment: critique
+      by: [data]
+      shared: {metric: accuracy, part: choice, method: cdra}
+      ours: {condition: stated, versus: ""}
+      control: {condition: hidden, versus: ""}
+      test: {condition: stated, versus: scalar_outcome}
+      above: 0
+      command: pluralign sweep paper-critique
+    - claim: Labels for steps find a chain's first error better than labels for outcomes.
+      paper: The general case for step rewards, on which it builds.
+      experiment: process
+      by: [data]
+      shared: {metric: score, study: errors}
+      ours: {method: steps, versus: ""}
+      control: {method: random, versus: ""}
+      test: {method: steps, versus: outcome}
+      above: 0
+      command: pluralign run process --profile paper
