@@ -60,7 +60,7 @@ def train_soft(
     template, tuning = make_template(False, answer_style, choices=choices), tuning or Tuning()
     prompts, examples, seen = prompts_of(model, choices, template, tuning), list[Example](), Counter[str]()
     for choice, prompt, shares in zip(choices, prompts, _shares(choices), strict=True):
-        group, labels = f"{choice.cluster}/{seen[choice.cluster] // 4}", template.labels(choice.options)
+        group, labels = f"{choice.cluster}/{seen[choice.cluster] // 6}", template.labels(choice.options)
         examples += [Example(prompt, lead_up(prompt), a, group, h) for a, h in zip(labels, shares, strict=True) if h]
         seen[choice.cluster] += 1
     return fine_tune(model, examples, folder, settings, tuning, about=describe(choices, template, about), work=work)
