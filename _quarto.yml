@@ -12,9 +12,11 @@ website:
     contents:
       - {text: Home, href: index.ipynb}
       - {text: Findings, href: findings.qmd}
-      - {text: Using it, href: guide.ipynb}
       - {text: Runs, href: runs/index.qmd}
-      - {text: Python interface, href: api.ipynb}
+      - {text: What this cannot show, href: limits.ipynb}
+      - section: Guides
+        contents: [guide.ipynb, guides/data.ipynb, guides/model.ipynb, guides/reward.ipynb, guides/trl.ipynb, guides/cluster.ipynb]
+      - {section: Reference, contents: [reference.qmd, api.ipynb, contributing.ipynb]}
       - {section: Steering, href: steer/index.ipynb, contents: "steer/*.ipynb"}
       - {section: Auditing, href: audit/index.ipynb, contents: "audit/*.ipynb"}
       - {section: Faithfulness, href: faithful/index.ipynb, contents: "faithful/*.ipynb"}
@@ -32,6 +34,7 @@ website:
 format:
   html:
     theme: default
+    css: site.css
     toc: true
     html-math-method: mathml
     code-overflow: wrap

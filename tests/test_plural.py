@@ -345,7 +345,7 @@ def test_data_that_lacks_what_is_needed_exits_2(run, capsys, experiment, paramet
             {"methods": "grpo", "reasoning": "true", "max_new_tokens": "6", "more_data": "[]"},
             measure_distributional,
         ),
-        ("overton", {"data": "views.csv"}, measure_overton),
+        ("overton", {"data": "views.csv", "premise": "sentence"}, measure_overton),
         ("tradeoff", {}, measure_tradeoff),
         ("transfer", {}, measure_transfer),
         ("propagation", {"data": "counts.csv", "group": "", "control": "tiny-reward"}, None),

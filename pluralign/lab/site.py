@@ -126,6 +126,7 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
             e for e in config["website"]["sidebar"]["contents"] if e.get("text") in ("Runs", "Findings")
         ]
         (folder / "index.qmd").write_text(_LISTING.replace("*/", "runs/*/"), encoding="utf-8")
+    shutil.copy(shipped() / "_site.css", folder / "site.css")
     (folder / "runs").mkdir(exist_ok=True)
     (folder / "runs" / "index.qmd").write_text(_LISTING, encoding="utf-8")
     (folder / "_quarto.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
@@ -140,12 +141,14 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
     return [*(run.folder.name for run in finished), *(sweep.name for sweep in sweeps)]
 
 
-def build_site(runs: Path, output: Path) -> Path:
-    """Render the site into `output`, and return its front page. In the checkout, it has the notebooks too."""
+def build_site(runs: Path, output: Path, reference: str = "") -> Path:
+    """Render the site into `output`; returns its front page. In the checkout, also the notebooks and `reference`."""
     ours = not output.exists() or not any(output.iterdir()) or (output / "site_libs").is_dir()
     require(ours, f"{output} holds files that are not a site, and would be replaced. Choose another --output.")
     with tempfile.TemporaryDirectory() as scratch:
-        gather(runs, Path(scratch), notebooks=Path.cwd() == shipped())
+        gather(runs, Path(scratch), notebooks := Path.cwd() == shipped())
+        if notebooks:
+            (Path(scratch) / "reference.qmd").write_text(reference, encoding="utf-8")
         subprocess.run([*quarto_command(), "render", scratch, "--no-execute"], check=True)
         with replacing(output) as draft:
             shutil.copytree(Path(scratch) / "_site", draft)

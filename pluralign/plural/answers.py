@@ -69,9 +69,7 @@ def above(text: str, row: pd.DataFrame, bound: float) -> Claim:
 
 # %% ../../nbs/plural/answers.ipynb #49fae023
 # The parameters that say what was asked. The others say at what size.
-_ASKED = (
-    "data codebook more_data group methods leaning control rewards judge step_model commentators scorer test_scorer"
-)
+_ASKED = "data codebook more_data group methods leaning control rewards judge step_model commentators scorer test_scorer premise"
 
 
 def _full_size(run: Run) -> str:

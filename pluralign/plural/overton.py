@@ -59,12 +59,15 @@ class Overton:
     split_seed: int = 0
     commentators: Sequence[str] = ()
     comment_tokens: int = 48
+    premise: str = "view"  # or "sentence", so that the answer must imply the view
 
     def __post_init__(self) -> None:
         for method in set(self.methods) - set(METHODS):
             raise unknown("method", method, METHODS)
         require(set(self.methods) - {"prompted"}, "Name a method to compare with `prompted`: grpo, modular or plain.")
         require(self.scorer != self.test_scorer, "A policy learns its scorer's faults. Choose another test_scorer.")
+        if self.premise not in ("view", "sentence"):
+            raise unknown("premise", self.premise, ["view", "sentence"])
         self.tuning.check(self.grpo)
         record_data(self.run, [self.data])
         ids = {own.id for own in self.data}
@@ -85,7 +88,8 @@ class Overton:
             use_function(self.run, name)
         elif name != "words":
             record_model(self.run, locate(name, needs="model"))
-        return load_entailer(name, self.tuning.placement)
+        entails = load_entailer(name, self.tuning.placement)
+        return entails if self.premise == "view" else lambda views, sentences: entails(sentences, views)
 
     def trained(self) -> str:
         """The folder of GRPO's model."""
