@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 READY := .venv/.installed
 
-.PHONY: run test test-gpu test-grids test-kills test-processes test-slurm lab docs bench export sync lint notebooks pytest
+.PHONY: run test test-gpu test-grids test-install test-site test-kills test-processes test-slurm lab docs bench export sync lint notebooks pytest
 
 run: $(READY)  ## a first tour: train a small model, test it and audit it
 	$(BIN)/pluralign run tour
@@ -24,6 +24,13 @@ test-processes: $(READY)  ## experiments, faults and sharded weights in two CPU 
 
 test-slurm: $(READY)  ## sweeps, pre-emption and time limits on a real one-node Slurm; needs root
 	OMP_NUM_THREADS=1 tests/slow/with_slurm.sh $(BIN)/pytest tests/slow/test_slurm.py
+
+test-install: $(READY)  ## a wheel and a git URL, each in a new environment and an empty folder
+	tests/slow/check_install.sh
+
+test-site: docs  ## every page in a real browser, at desktop and phone width; needs Chromium
+	$(BIN)/pip install --quiet playwright
+	$(BIN)/python tests/slow/check_site.py _site
 
 lab: $(READY)  ## open the notebooks in JupyterLab
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/nbs/index.ipynb $$([ "$$(id -u)" = 0 ] && echo --allow-root)

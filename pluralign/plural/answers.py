@@ -69,13 +69,16 @@ def above(text: str, row: pd.DataFrame, bound: float) -> Claim:
 
 # %% ../../nbs/plural/answers.ipynb #49fae023
 # The parameters that say what was asked. The others say at what size.
-_ASKED = "data codebook more_data group methods leaning control rewards judge step_model commentators scorer test_scorer premise"
+_ASKED = [
+    *("data", "codebook", "more_data", "group", "methods", "commentators"),
+    *("leaning", "control", "rewards", "judge", "step_model", "scorer", "test_scorer", "premise"),
+]
 
 
 def _full_size(run: Run) -> str:
     experiment, given = run.record["experiment"], run.record["parameters"]
     usual, flags = resolve(find_experiment(experiment), "cpu", {}) if experiment in experiments() else {}, []
-    for name in _ASKED.split():
+    for name in _ASKED:
         if name in given and (value := given[name]) != usual.get(name):
             flags += ["-p", name, (",".join(value) or "[]") if isinstance(value, list) else value]
     return shlex.join(["pluralign", "run", experiment, "--profile", "paper", *flags])
