@@ -54,7 +54,8 @@ def _ignores_positions(model: PreTrainedModel) -> bool:
 
 def token_budget(model: PreTrainedModel) -> int:
     """The tokens in one forward pass."""
-    return 768 if model.device.type == "cpu" else 4096
+    narrow = getattr(model.config.get_text_config(), "hidden_size", 0) <= 2048  # a GPU would wait for its launches
+    return 768 if model.device.type == "cpu" else 16384 if narrow else 4096
 
 
 def choose_layout(

@@ -17,6 +17,7 @@ from pluralign.cli.main import main
 from pluralign.lab.parameters import experiments
 from pluralign.lab.run import Run
 from pluralign.lm import Placement, flex, graphs
+from pluralign.lm.loading import no_hub_kernels
 from pluralign.lm.sampling import Sampling, sample_tokens
 from pluralign.lm.scoring import logits_at
 from pluralign.lm.tree import Layout
@@ -68,7 +69,7 @@ def test_replayed_steps_give_the_tokens_of_generate():
 @pytest.mark.parametrize("bf16", [False, True])
 def test_gradients_equal_trls(tmp_path, bf16):
     settings = {"use_cpu": not ON_CUDA, "bf16": bf16, "lora": True, "beta": 0.1, "max_steps": 1}
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, no_hub_kernels():
         patch.setattr(torch.cuda, "device_count", lambda: int(ON_CUDA))  # with more, the trainer takes them all
         theirs, ours = (train(make(kind, tmp_path, **settings))[1] for kind in (trl.GRPOTrainer, TreeGRPOTrainer))
     assert (ours - theirs).norm() < (0.15 if bf16 else 1e-3) * theirs.norm()
