@@ -7,14 +7,16 @@ __all__ = ['Chain', 'Chains', 'up_to_first_error', 'table_chains', 'chain_row']
 
 # %% ../../nbs/data/chains.ipynb #4786d16a
 import html
+import re
 from collections import Counter
 from dataclasses import asdict, dataclass
-from typing import Any
 
-from ..core.errors import require, unknown
+from ..core.errors import UserError, require
 from ..core.options import TRUTH
-from .records import SPLITS, Records, normal
-from .tables import Row, Table, listed, texts
+from .amounts import readings
+from .own import read_list, read_split
+from .records import Records, normal
+from .tables import Gathered, Row, Table, gathered, optional, texts
 
 # %% ../../nbs/data/chains.ipynb #b82c7e25
 @dataclass(frozen=True)
@@ -95,38 +97,72 @@ def up_to_first_error(steps: int, first_error: int | None) -> tuple[float | None
     return (1.0,) * first_error + (0.0,) + (None,) * (steps - first_error - 1)
 
 # %% ../../nbs/data/chains.ipynb #2ad8b052
-def _value(cell: Any, what: str) -> float | None:
-    text = str(cell).strip().lower()
-    try:
-        return None if text in ("", "none", "null") else float(TRUTH.get(text, text))
-    except ValueError:
-        raise ValueError(f"the {what} {cell!r} is not true, false, a number or null.") from None
+def _value(cell: str | None, what: str) -> float | None:
+    text = (cell or "").lower()
+    if text in ("", "none", "null"):
+        return None
+    if text in TRUTH:
+        return float(TRUTH[text])
+    if not (values := readings(text).values()):
+        raise UserError(f"the {what} {cell!r} is not true, false, a number or null.")
+    return min(values, key=abs)  # all are within 1, so 1.000 is not a thousand
 
 
+def _step_columns(table: Table) -> dict[str, list[str]]:
+    """For each list that is spread over numbered columns, the column of each step."""
+    numbered = {(m[1], int(m[2])): c for c in table.columns if (m := re.fullmatch(r"([a-z]+)_?(\d{1,4})", c))}
+    stems = {"completions": "step", "labels": "label", "critiques": "critique", "scores": "score"}
+    places = range(
+        ("step", 0) not in numbered, max((k for stem, k in numbered if stem in stems.values()), default=0) + 1
+    )
+    spread = {
+        name: [numbered.get((stem, k), "") for k in places]
+        for name, stem in stems.items()
+        if name not in table.columns and any(own == stem for own, _ in numbered)
+    }
+    table.reading.used.update(*spread.values())
+    return spread
+
+
+def _chain(row: Row, id: str) -> Chain:
+    steps = read_list(row.get("completions", []))
+    require(all(steps) or not isinstance(row["completions"], Gathered), "a step is empty, but a later one is not.")
+
+    def each(column: str) -> list[str]:
+        cells = read_list(row.get(column, []))
+        return cells + [""] * (len(steps) - len(cells)) if cells and isinstance(row[column], Gathered) else cells
+
+    correct = _value(optional(row, "correct"), "`correct`")
+    require(correct in (None, 0, 1), f"`correct` must be true or false, not {row.get('correct')!r}.")
+    named: Row = {name: optional(row, name) for name in ("target", "preference", "group", "stance")}
+    return Chain(
+        texts(row, "prompt")[0],
+        tuple(steps),
+        tuple(_value(cell, "label") for cell in each("labels")),
+        tuple(_value(cell, "score") for cell in each("scores")),
+        tuple(cell or None for cell in each("critiques")),
+        correct=None if correct is None else bool(correct),
+        id=optional(row, "id") or id,
+        split=read_split(row),
+        **named,
+    )
+
+# %% ../../nbs/data/chains.ipynb #23e1906a
 def table_chains(table: Table, left_out: Counter[str]) -> list[Chain]:
     """A chain for each row."""
-    table.require_columns("prompt", "completions")
-    chains = []
+    spread = _step_columns(table)
+    table.require_columns("prompt", *{"completions"} - {*spread})
+    chains: list[Chain] = []
+    seen: dict[str, int] = {}
     for place, row in table.rows.items():
         with table.at(place):
-            if (split := str(row.get("split", "")).lower()) and split not in SPLITS:
-                raise unknown("split", split, ["train", "validation", "test"])
-            named: Row = {name: row.get(name) for name in ("target", "preference", "group", "stance")}
-            correct = _value(row.get("correct"), "`correct`")
-            chains.append(
-                Chain(
-                    texts(row, "prompt")[0],
-                    tuple(map(str, listed(row, "completions"))),
-                    tuple(_value(cell, "label") for cell in listed(row, "labels")),
-                    tuple(_value(cell, "score") for cell in listed(row, "scores")),
-                    tuple(cell or None for cell in listed(row, "critiques")),
-                    correct=None if correct is None else bool(correct),
-                    id=row.get("id", f"row-{place}"),
-                    split=SPLITS.get(split),
-                    **named,
-                )
+            chain = _chain(row | {name: gathered(row, own) for name, own in spread.items()}, f"item-{len(chains) + 1}")
+            require(
+                chain.id not in seen,
+                f"the id {chain.id!r} is also that of row {seen.get(chain.id)}. Ids must be unique.",
             )
-    require(len({chain.id for chain in chains}) == len(chains), f"Two rows of {table.name} have the same id.")
+        seen[chain.id] = place
+        chains.append(chain)
     return chains
 
 

@@ -10,14 +10,19 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ..core.errors import UserError, require, unknown
 from ..core.options import TRUTH
-from .own import read_list
+from ..core.progress import say
+from .amounts import amounts
+from .counts import Count, table_counts
+from .limits import CELLS, OPTIONS
+from .own import answer_index, read_list
 from .records import normal
 from .respondents import MISSING, REFUSED, memberships, tallies
 from .survey import Group, Question, Survey, Tally, make_survey
-from .tables import Row, Table, column_name, number, texts
+from .tables import Row, Table, column_name, optional, texts
 
 # %% ../../nbs/data/own_survey.ipynb #07af55be
 def _key(value: str) -> str:
@@ -32,37 +37,34 @@ def is_refusal(option: str) -> bool:
     return bool(re.fullmatch(wordings, normal(option)))
 
 
-def _amount(row: Row, column: str) -> float:
-    value = number(row, column)
-    require(value >= 0, f"`{column}` is negative ({row[column]}). It must be 0 or more.")
-    return value
-
-
 def _refuses(row: Row) -> bool:
-    require(row.get("refusal", "no").lower() in TRUTH, f"`refusal` must be true or false, not {row.get('refusal')!r}.")
-    return TRUTH[row["refusal"].lower()] if "refusal" in row else is_refusal(row["option"])
+    given = optional(row, "refusal")
+    require(given is None or given.lower() in TRUTH, f"`refusal` must be true or false, not {given!r}.")
+    return is_refusal(row["option"]) if given is None else TRUTH[given.lower()]
 
 # %% ../../nbs/data/own_survey.ipynb #5fe14229
-def _tally(table: Table, id: str, rows: dict[int, Row]) -> Tally:
-    text = next(iter(rows.values()))["question"]
+def _tally(table: Table, id: str, found: list[Count], ordinals: dict[tuple[int, str], float]) -> Tally:
+    text = found[0].row["question"]
     scale: dict[str, float] = {}
     counts: dict[Group, dict[str, float]] = {}
     refusals = set()
-    for place, row in rows.items():
+    for place, row, group, amount, _ in found:
         with table.at(place):
             require(_key(row["question"]) == _key(text), f"the id {id!r} also belongs to another question.")
-            option, own = row["option"], counts.setdefault(Group(row.get("attribute", "Group"), row["group"]), {})
+            option, own = row["option"], counts.setdefault(group, {})
             require(
-                option not in own, f"{row['group']!r} already has a count for {option!r}. Add an `attribute` or `id`."
+                option not in own, f"{group.name!r} already has a count for {option!r}. Add an `attribute` or `id`."
             )
-            own[option] = _amount(row, "count")
+            own[option] = amount
             if _refuses(row):
                 refusals.add(option)
-            elif "ordinal" in row:
-                same = scale.setdefault(option, number(row, "ordinal")) == number(row, "ordinal")
-                require(same, f"{option!r} has another ordinal in an earlier row.")
-    options = [o for o in dict.fromkeys(row["option"] for row in rows.values()) if o not in refusals]
-    with table.at(next(iter(rows))):
+            elif (ordinal := ordinals.get((place, "ordinal"))) is not None:
+                require(
+                    scale.setdefault(option, ordinal) == ordinal, f"{option!r} has another ordinal in an earlier row."
+                )
+    options = [o for o in dict.fromkeys(count.row["option"] for count in found) if o not in refusals]
+    with table.at(found[0].place):
+        OPTIONS.check("its question", len(options))
         require(len(scale) in (0, len(options)), f"only some of {options} have an ordinal. Give all or none.")
     return Tally(
         Question(id, text, tuple(options), tuple(scale[option] for option in options) if scale else None),
@@ -71,62 +73,82 @@ def _tally(table: Table, id: str, rows: dict[int, Row]) -> Tally:
     )
 
 
+def _are_people(table: Table, counts: list[Count], found: list[Tally]) -> bool:
+    """Whether the numbers count people, and are not shares."""
+    sums = [sum(own) + tally.refused[group] for tally in found for group, own in tally.counts.items()]
+    largest = max(sum(own) for tally in found for own in tally.counts.values())
+    people = largest > 1.05 and not any(count.percent for count in counts)  # rounded shares add up to a little over 1
+    table.reading.notes["counts"] = "people" if people else "shares, so the population is not known"
+    if people and len(sums) > 1 and all(98 <= total <= 102 for total in sums):
+        say(f"Each group in {table.name} is read as about 100 people. If these are percentages, write them as 45%.")
+    return people
+
+# %% ../../nbs/data/own_survey.ipynb #ace05f9c
 def counts_survey(table: Table, left_out: Counter[str]) -> Survey:
     """The survey in a table of counts."""
-    require(
-        {"question", "option", "count"} & {*table.columns},
-        f"{table.name} has no `question`, `option` or `count` column. If a row is a respondent, give a `codebook`.",
-    )
-    table.require_columns("question", "option", "group", "count")
-    questions: dict[str, dict[int, Row]] = {}
+    counts = table_counts(table)
+    questions: dict[str, list[Count]] = {}
     ids: dict[str, str] = {}
     spellings: dict[tuple[str, ...], str] = {}
-    for place, row in table.rows.items():
-        with table.at(place):
-            texts(row, "question", "option", "group", "count", *["attribute"] * ("attribute" in table.columns))
-            id, attribute = (
-                row.get("id") or ids.setdefault(_key(row["question"]), f"row-{place}"),
-                row.get("attribute", ""),
-            )
-            for *scope, value in (
-                ("attribute", attribute),
-                ("group", attribute, row["group"]),
-                ("option", id, row["option"]),
-            ):
+    for count in counts:
+        row, (attribute, group) = count.row, count.group
+        with table.at(count.place):
+            id = optional(row, "id") or ids.setdefault(_key(row["question"]), f"question-{len(ids) + 1}")
+            for *scope, value in (("attribute", attribute), ("group", attribute, group), ("option", id, row["option"])):
                 first = spellings.setdefault((*scope, normal(unicodedata.normalize("NFKC", value))), value)
                 require(first == value, f"one {scope[0]} is spelled in two ways, {first!r} and {value!r}. Use one.")
-        questions.setdefault(id, {})[place] = row
-    found = [_tally(table, id, rows) for id, rows in questions.items()]
-    largest = max(sum(counts) for tally in found for counts in tally.counts.values())
-    return make_survey(found, left_out, counted=largest > 1.05)  # rounded shares add up to a little over 1
+        questions.setdefault(id, []).append(count)
+    kinds = Counter(key[0] for key in spellings)
+    CELLS.check(table.name, kinds["group"] * kinds["option"])
+    ordinals = amounts(table, ["ordinal"])
+    found = [_tally(table, id, own, ordinals) for id, own in questions.items()]
+    return make_survey(found, left_out, counted=_are_people(table, counts, found))
 
 # %% ../../nbs/data/own_survey.ipynb #4bc35ab9
-def _coded(people: Table, entry: Row) -> tuple[list[str], list[int]]:
+def _coded(people: Table, entry: Row, question: bool) -> tuple[list[str], list[int]]:
     """A column's options, and each person's index among them."""
     column = column_name(entry["column"])
-    given = {place: str(row[column]) for place, row in people.rows.items() if column in row}
+    given: dict[str, int] = {}  # each distinct value, with its first row
+    for place, row in people.rows.items():
+        if not isinstance(cell := row.get(column), str | None):
+            with people.at(place):
+                optional(row, column)
+        if cell:
+            given.setdefault(cell, place)
     refusals = {_key(value) for value in read_list(entry.get("refusals", []))}
     listed = (
-        read_list(entry["options"]) if "options" in entry else sorted({_key(v): v for v in given.values()}.values())
+        read_list(entry["options"]) if "options" in entry else sorted({_key(v): v for v in reversed(given)}.values())
     )
+    OPTIONS.check("its question", len(listed) * question)
     codes = [_key(code) for code in read_list(entry.get("codes", listed))]
     require(len(set(codes)) == len(listed) == len(codes), "each option needs a code of its own.")
     if "refusals" not in entry:
-        refusals = {_key(value) for value in given.values() if is_refusal(value)}
+        refusals = {_key(value) for value in given if is_refusal(value)}
         refusals |= {code for code, option in zip(codes, listed, strict=True) if is_refusal(option)}
     kept = {code: option for code, option in zip(codes, listed, strict=True) if code not in refusals}
     index = dict.fromkeys(refusals, REFUSED) | {code: k for k, code in enumerate(kept)}
-    if strange := [place for place, value in given.items() if _key(value) not in index]:
-        found = f"{people.name}, row {strange[0]} has {given[strange[0]]!r}"
-        raise UserError(f"{found} under {entry['column']}. Add it to this row's options, codes or refusals.")
-    return list(kept.values()), [index[_key(given[place])] if place in given else MISSING for place in people.rows]
+    index = {
+        _key(option): index[code] for code, option in zip(codes, listed, strict=True) if not _key(option).isdigit()
+    } | index
+    found = {value: index.get(_key(value)) for value in given}
+    for value in (value for value in given if found[value] is None):
+        with suppress(UserError):
+            found[value] = index[codes[answer_index(value, listed)]] if question and "codes" not in entry else None
+        require(
+            found[value] is not None,
+            f"{people.name}, row {given[value]} has {value!r} under {entry['column']}. "
+            "Add it to this row's options, codes or refusals.",
+        )
+    return list(kept.values()), [found.get(row.get(column, ""), MISSING) or 0 for row in people.rows.values()]
 
 
 def _weights(people: Table, column: str, left_out: Counter[str]) -> Iterator[float]:
+    weights = amounts(people, [column])
+    left_out["respondents without a weight"] += len(people.rows) - len(weights)
     for place, row in people.rows.items():
-        left_out["respondents without a weight"] += column not in row
         with people.at(place):
-            weight = _amount(row, column) if column in row else 0.0
+            weight = weights.get((place, column), 0.0)
+            require(weight >= 0, f"`{column}` is negative ({row.get(column)}). It must be 0 or more.")
         yield weight
 
 # %% ../../nbs/data/own_survey.ipynb #3813d9d3
@@ -142,11 +164,11 @@ def respondents_survey(people: Table, codebook: Table, left_out: Counter[str], i
                 require(weight is None, "this is a second weight. Keep one.")
                 weight = column_name(column)
             elif role.lower() == "attribute":
-                names[column], indices = _coded(people, entry)
+                names[column], indices = _coded(people, entry, question=False)
                 values[column] = [names[column][k] if k >= 0 else "" for k in indices]
             elif role.lower() == "question":
                 require("options" in entry, "a question needs its `options`.")
-                options, indices = _coded(people, entry)
+                options, indices = _coded(people, entry, question=True)
                 scale = tuple(map(float, read_list(entry["ordinal"]))) if "ordinal" in entry else None
                 answers.append((Question(column, texts(entry, "question")[0], tuple(options), scale), indices))
             else:

@@ -7,19 +7,20 @@ __all__ = ['Turns', 'Dialogue', 'as_prompt', 'turns_of', 'Pair', 'Pairs', 'usabl
            'read_llmbar', 'held_out_clusters', 'sample_pairs', 'split_pairs']
 
 # %% ../../nbs/data/pairs.ipynb #17604833
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import require, unknown
+from ..core.errors import require
 from ..core.files import read_json
-from .records import SPLITS, Records, normal, sample_keys
-from .tables import Row, Table, read_table
+from .cells import to_cell
+from .own import answer_index, first_number, read_split, row_options
+from .records import Records, normal, sample_keys
+from .tables import Row, Table, as_list, optional, read_table, texts
+from .wide import answered_rows
 
 # %% ../../nbs/data/pairs.ipynb #29a74a36
 Turns = list[dict[str, str]]
@@ -74,16 +75,17 @@ class Pairs(Records[Pair]):
 # %% ../../nbs/data/pairs.ipynb #1a0fbdd4
 def _turns(cell: Any, role: str) -> Turns:
     """A cell as messages. Plain text is one turn of `role`."""
-    if isinstance(cell, str) and re.match(r'\[\s*\{\s*"(role|content)"', cell):
-        with suppress(ValueError):
-            cell = json.loads(cell)
+    if isinstance(cell, str) and re.match(r"""\[\s*\{\s*["'\u201c](role|content)["'\u201d]\s*:""", cell):
+        cell = as_list(cell)
     if isinstance(cell, str):
         return [{"role": role, "content": cell}]
     fine = isinstance(cell, list) and all(
-        isinstance(m, dict) and isinstance(m.get("content"), str) and "role" in m for m in cell
+        isinstance(m, dict) and isinstance(m.get("content"), str) and isinstance(m.get("role"), str) for m in cell
     )
     require(fine, "a prompt or reply must be text, or a list of messages with `role` and `content`.")
-    return [{"role": message["role"], "content": message["content"].strip()} for message in cell]
+    return [
+        {"role": message["role"].strip().lower(), "content": to_cell(str(message["content"])) or ""} for message in cell
+    ]
 
 
 def _conversation(row: Row, column: str) -> Turns:
@@ -106,29 +108,39 @@ def usable_pair(pair: Pair, left_out: Counter[str]) -> Iterator[Pair]:
         yield pair
 
 
-def table_pairs(table: Table, left_out: Counter[str], prefix: str = "row", **fixed: Any) -> list[Pair]:
+def _verdicts(table: Table, left_out: Counter[str]) -> Iterator[tuple[int, Row]]:
+    """Rows with two options and an answer, as chosen and rejected."""
+    first, own = first_number(table), "perspective" not in table.columns
+    for place, row in answered_rows(table, labelled=True):
+        with table.at(place):
+            options, (answer,) = row_options(row), texts(row, "answer")
+            require(len(options) == 2, f"a pair needs two options, and this has {len(options)}.")
+            if re.fullmatch(r"tie\b.*|draw|equal", normal(answer)) and normal(answer) not in map(normal, options):
+                left_out["ties"] += 1
+                continue
+            k, group = answer_index(answer, options, first), row.get("perspective") if own else None
+            require(not (group and "group" in row), "it has a `group`, and an answer column for each group. Keep one.")
+        yield place, row | {"chosen": options[k], "rejected": options[1 - k], "group": group or row.get("group")}
+
+
+def table_pairs(table: Table, left_out: Counter[str], prefix: str = "item", **fixed: Any) -> list[Pair]:
     """A pair for each row. `fixed` fields take the place of the columns."""
-    table.require_columns("chosen", "rejected")
+    judged = "chosen" not in table.columns and bool({"options", "option_a"} & {*table.columns})
+    table.require_columns(*["prompt"] if judged else ["chosen", "rejected"])
     pairs: list[Pair] = []
-    for place, row in table.rows.items():
+    seen: dict[str, int] = {}
+    for k, (place, row) in enumerate(_verdicts(table, left_out) if judged else table.rows.items(), 1):
         with table.at(place):
             (*prompt, chosen), (*other, rejected) = _conversation(row, "chosen"), _conversation(row, "rejected")
             require(prompt or other, "there is no `prompt`, and the replies are not whole conversations.")
-            if str(row.get("split", "train")).lower() not in SPLITS:
-                raise unknown("split", row["split"], ["train", "test"])
+            id = optional(row, "id") or f"{prefix}-{k}"
+            require(id not in seen, f"the id {id!r} is also that of row {seen.get(id)}. Ids must be unique.")
+            own: Row = {"group": optional(row, "group"), "id": id, "split": read_split(row)}
+        seen[id] = place
         if prompt != other:
             left_out["the conversations differ before their last reply"] += 1
             continue
-        own = {
-            "group": row.get("group"),
-            "id": row.get("id", f"{prefix}-{place}"),
-            "split": SPLITS.get(row.get("split", "").lower()),
-        }
         pairs += usable_pair(Pair(as_prompt(prompt), chosen["content"], rejected["content"], **own | fixed), left_out)
-    require(
-        len({pair.id for pair in pairs}) == len(pairs),
-        f"Two rows of {table.name} have the same id. Ids must be unique.",
-    )
     return pairs
 
 

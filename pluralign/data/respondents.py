@@ -6,6 +6,7 @@
 __all__ = ['Members', 'MISSING', 'REFUSED', 'memberships', 'tallies']
 
 # %% ../../nbs/data/respondents.ipynb #e1940dbb
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..core.errors import require, unknown
+from .limits import CELLS
 from .records import normal
 from .survey import CROSS, Group, Question, Tally, title
 
@@ -35,8 +37,14 @@ def memberships(
     values: Mapping[str, ArrayLike], names: Mapping[str, Sequence[str]], intersections: Sequence[str] = ()
 ) -> Members:
     """Who is in each group. `values` holds each person's value of each attribute, and `names` its groups in order."""
-    members = {Group(a, name): np.asarray(values[a], dtype=object) == name for a in names for name in names[a]}
-    for parts in [_parts(intersection, names) for intersection in intersections]:
+    crossed, own = (
+        [_parts(intersection, names) for intersection in intersections],
+        {a: np.asarray(values[a], dtype=object) for a in names},
+    )
+    groups = sum(map(len, names.values())) + sum(math.prod(len(names[part]) for part in parts) for parts in crossed)
+    CELLS.check("The survey", groups * max(map(len, own.values()), default=0))
+    members = {Group(a, name): own[a] == name for a in names for name in names[a]}
+    for parts in crossed:
         for chosen in product(*(names[part] for part in parts)):
             inside = np.all([members[Group(*pair)] for pair in zip(parts, chosen, strict=True)], axis=0)
             if inside.any():
