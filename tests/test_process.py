@@ -103,7 +103,7 @@ def test_records_read_back_as_they_were_written(tmp_path, name, kind):
         (STEPWISE | {"labels": [True], "id": "x7"}, "Chain x7 has 3 steps and 1 labels"),
         (STEPWISE | {"labels": [1, 2, 0]}, "the label 2.0, which is not from 0 to 1"),
         (STEPWISE | {"labels": ["good", "bad", "bad"]}, "the label 'good'"),
-        (STEPWISE | {"scores": [0, 0, "nan"]}, "the score nan"),
+        (STEPWISE | {"scores": [0, 0, "nan"]}, "the score 'nan'"),
         (STEPWISE | {"completions": "one step"}, "is not a list"),
         (PATH | {"label": PATH["label"][:1]}, "2 steps and 1 scores"),
         (TREE | {"thought_tree": NODES | {"3": NODES["3"] | {"score": 7}}}, "the score 7.0, which is not from -1 to 1"),

@@ -60,7 +60,7 @@ def test_weights_refusals_and_missing_answers(tmp_path, no_data, layout):  # pit
     "old, new, message",
     [
         ("No,Hill,1", "No,Hill,-1", "row 3: `count` is negative"),
-        ("No,Hill,1", 'No,Hill,"1,234"', "row 3: `count` is '1,234', which is not a plain number"),
+        ("No,Hill,1", 'No,Hill,"1,2,3"', "row 3: `count` is '1,2,3', which is not a number"),
         ("No,Hill,1", "No,Hill,nan", "row 3: `count` is 'nan'"),
         ("No,Hill,1", "No,Hill,", "row 3: `count` is empty"),
         ("No,Hill,1", "Yes,Hill,1", "row 3: 'Hill' already has a count for 'Yes'"),

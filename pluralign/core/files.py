@@ -59,9 +59,12 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"A {type(value).__name__} has no fingerprint.")
 
 
+_as_json = json.JSONEncoder(sort_keys=True, default=_plain).encode
+
+
 def fingerprint(*values: Any) -> str:
     """A short hash of JSON values, paths and dataclasses of them."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=_plain).encode()).hexdigest()[:16]
+    return hashlib.sha256(_as_json(values).encode()).hexdigest()[:16]
 
 
 def file_hash(path: Path) -> str:

@@ -114,7 +114,7 @@ def _unwrapped(value: Any, reading: Reading) -> Any:
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
     lists = [key for key, own in value.items() if isinstance(own, list) and own and isinstance(own[0], dict)]
-    if len(lists) == 1 and len(reading.wanted() & {*map(bare, value)}) < 2:
+    if len(lists) == 1 and not reading.wanted() & {*map(bare, value)} and ".jsonl" not in reading.name:
         reading.notes["records"] = f"under `{lists[0]}`"
         return value[lists[0]]
     if all(isinstance(own, dict) and all(map(str.isdigit, own)) for own in value.values()):

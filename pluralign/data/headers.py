@@ -51,7 +51,7 @@ class Reading:
 # %% ../../nbs/data/headers.ipynb #88d96729
 def is_filled(line: Line) -> bool:
     """Whether a row holds anything."""
-    return any(to_cell(cell) is not None for cell in line[1])
+    return any(map(to_cell, line[1]))
 
 
 def find_header(head: Sequence[Line], reading: Reading) -> tuple[int, int, int]:

@@ -7,8 +7,10 @@ __all__ = ['kinds', 'load_choices', 'load_survey', 'load_pairs', 'load_chains', 
            'rows_of', 'catalogue', 'Data']
 
 # %% ../../nbs/data/load.ipynb #0787d4bd
+import gc
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
@@ -86,6 +88,19 @@ _RECORDS = {"choices": "Choice", "survey": "Survey", "pairs": "Pair", "chains": 
 _DEEPPREF = ["thought_tree", "user_profile", "initial_question", "topic", "question", "process", "label"]
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Rows hold no cycles, and the garbage collector would look through millions of them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collection()
 def _read(
     data: Data,
     kind: str,

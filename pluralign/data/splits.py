@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from ..core.errors import require, unknown
+from ..core.errors import UserError, require, unknown
 from .chains import Chain
 from .records import Choice, normal, sample_keys, shuffled
 
@@ -54,13 +54,13 @@ def _sides(choices: Sequence[Item], shares: dict[str, float], seed: int) -> dict
     sides: dict[str, str] = {}
     prescribed = any(choice.split for choice in choices)
     for choice in choices:
-        require(choice.split or not prescribed, f"Item {choice.id} has no split, though others do. Give all or none.")
-        side = sides.setdefault(choice.cluster, choice.split or "train")
-        require(
-            side == (choice.split or "train"),
-            f"Item {choice.id} is in {choice.split}, but the same question is in {side}, so its answer would leak. "
-            "Remove the `split` column, or add a `cluster` column that tells them apart.",
-        )
+        if prescribed and not choice.split:
+            raise UserError(f"Item {choice.id} has no split, though others do. Give all or none.")
+        if (side := sides.setdefault(choice.cluster, choice.split or "train")) != (choice.split or "train"):
+            raise UserError(
+                f"Item {choice.id} is in {choice.split}, but the same question is in {side}, so its answer would leak. "
+                "Drop the `split` column, as mine.csv?split= does, or add a `cluster` column that tells them apart."
+            )
     free = shuffled((cluster for cluster, side in sides.items() if side == "train"), seed)
     for part, share in shares.items():
         if share and part not in sides.values():
@@ -71,7 +71,7 @@ def _sides(choices: Sequence[Item], shares: dict[str, float], seed: int) -> dict
 
 # %% ../../nbs/data/splits.ipynb #eb03be67
 def _held_out(choices: Sequence[Choice], share: float, names: Collection[str], seed: int) -> set[str]:
-    known = {normal(choice.perspective): choice.perspective for choice in choices if choice.perspective}
+    known = {normal(own): own for own in dict.fromkeys(choice.perspective for choice in choices) if own}
     for name in names:
         if normal(name) not in known:
             raise unknown("perspective", name, list(known.values())[:500])
@@ -104,7 +104,7 @@ def split_choices(
     sides = _sides(choices, {"test": test, "validation": validation}, seed)
     parts = {part: [c for c in choices if sides[c.cluster] == part] for part in ("train", "validation", "test")}
     held_out = _held_out(choices, perspectives, perspective_names, seed)
-    train = [choice for choice in parts["train"] if normal(choice.perspective or "") not in held_out]
+    train = [choice for choice in parts["train"] if not held_out or normal(choice.perspective or "") not in held_out]
     require(train, f"Splitting {len(sides)} distinct questions leaves none to train on. Add more, or hold out less.")
     validating = subsample(parts["validation"], max_test if max_validation is None else max_validation, seed)
     return Split(subsample(train, max_train, seed), validating, subsample(parts["test"], max_test, seed), choices)
