@@ -73,7 +73,7 @@ HEADER = "question,option_a,option_b,answer\n"
         ("a.csv", "Answer," + HEADER + "B,q,x,y,A", "two columns named `answer`"),
         ("a.csv", "split," + HEADER + "tset,q,x,y,A", "row 2: Unknown split 'tset'"),
         ("a.csv", "question,options,answer\nq,x|y,A", "row 2: 'x|y' is not a list"),
-        ("a.csv", HEADER.encode() + "кофе с молоком,x,y,A".encode("cp1251"), "not UTF-8"),
+        ("a.csv", HEADER.encode() + "Привет,x,y,A".encode("cp1251"), "not UTF-8"),
         ("a.jsonl", '{"question": "q"}\n{oops', "line 2"),
         ("a.csv.gz", gzip.compress(HEADER.encode() * 9)[:20], "cannot be read"),
         ("a.xlsx", "no workbook", "cannot be read"),

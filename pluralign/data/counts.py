@@ -21,6 +21,10 @@ from .tables import Row, Table, optional, texts
 from .wide import spare_columns
 
 # %% ../../nbs/data/counts.ipynb #8f96e3ac
+_NOT_GROUPS = ("question", "option", "id", "ordinal", "refusal", "attribute")
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|overall|all respondents):?", re.I)
+
+
 class Count(NamedTuple):
     """How many of a group chose the option of one row."""
 
@@ -71,10 +75,6 @@ def _counts(table: Table, groups: dict[str, Group]) -> Iterator[Count]:
                 yield Count(place, row, own, values[place, column], text.endswith("%"))
 
 # %% ../../nbs/data/counts.ipynb #a53613c4
-_NOT_GROUPS = ("question", "option", "id", "ordinal", "refusal", "attribute")
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|overall|all respondents):?", re.I)
-
-
 def _without_totals(table: Table, counts: list[Count]) -> list[Count]:
     groups = {count.group for count in counts}
     whole = {g for g in groups if _TOTAL.fullmatch(g.name) or g in (Group("Group", "All"), Group("Group", "Everyone"))}

@@ -34,6 +34,7 @@ _MARKS = {
     b"[^\0]\0": "UTF-16-LE",
     b"\0": "UTF-16-BE",
 }
+# A word in another script, a character of UTF-8, or a byte that Windows-1252 lacks.
 _NOT_WESTERN = re.compile(
     rb"[\xc0-\xff][\xa1-\xff]{4}|[\xc2\xc3][\x80-\x84\x86-\x90\xa1-\xba]|\xe2\x80|[\x81\x8d\x8f\x90\x9d]"
 )

@@ -86,10 +86,7 @@ def first_number(table: Table) -> int | None:
 
 
 def _shares(cell: Any) -> tuple[float, ...]:
-    shares = tuple(
-        max(readings(item).values(), default=-1) if "," in item else readings(item).get("point", -1)
-        for item in read_list(cell)
-    )
+    shares = tuple(min(readings(item).values(), default=-1) for item in read_list(cell))
     require(min(shares, default=0) >= 0, f"the distribution {str(cell)[:60]} holds something that is not a share.")
     return shares
 
