@@ -11,13 +11,17 @@ website:
     collapse-level: 1
     contents:
       - {text: Home, href: index.ipynb}
-      - {text: Using it, href: guide.ipynb}
+      - {text: Findings, href: findings.qmd}
       - {text: Runs, href: runs/index.qmd}
-      - {text: Python interface, href: api.ipynb}
+      - {text: What this cannot show, href: limits.ipynb}
+      - section: Guides
+        contents: [guide.ipynb, guides/data.ipynb, guides/model.ipynb, guides/reward.ipynb, guides/trl.ipynb, guides/cluster.ipynb]
+      - {section: Reference, contents: [reference.qmd, api.ipynb, contributing.ipynb]}
       - {section: Steering, href: steer/index.ipynb, contents: "steer/*.ipynb"}
       - {section: Auditing, href: audit/index.ipynb, contents: "audit/*.ipynb"}
       - {section: Faithfulness, href: faithful/index.ipynb, contents: "faithful/*.ipynb"}
       - {section: Step rewards, href: process/index.ipynb, contents: "process/*.ipynb"}
+      - {section: Past the papers, href: plural/index.ipynb, contents: "plural/*.ipynb"}
       - {section: Training, href: train/index.ipynb, contents: "train/*.ipynb"}
       - {section: Language models, href: lm/index.ipynb, contents: "lm/*.ipynb"}
       - {section: Data, href: data/index.ipynb, contents: "data/*.ipynb"}
@@ -30,6 +34,7 @@ website:
 format:
   html:
     theme: default
+    css: site.css
     toc: true
     html-math-method: mathml
     code-overflow: wrap

@@ -32,6 +32,7 @@ READ = {
         *("preference", "group", "stance", "id", "split"),
     ],
     "requests": ["preference", "question", *_ANSWERED, "topic", "explanation", "id"],
+    "views": ["question", "view", "rationale"],
     "scores": ["prompt", "response", "question", "option", "id", "score"],
 }
 KNOWN = list(dict.fromkeys(column for columns in READ.values() for column in columns))

@@ -6,11 +6,13 @@
 __all__ = ['quarto_command', 'gather', 'build_site']
 
 # %% ../../nbs/lab/site.ipynb #f52392e2
+import base64
 import json
 import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import nbformat
@@ -19,6 +21,7 @@ import yaml
 from ..core.errors import UserError, require
 from ..core.files import cache_folder, replacing
 from ..core.progress import say
+from .findings import findings_page
 from .parameters import shipped
 from .run import Run
 
@@ -65,6 +68,20 @@ def _run_page(run: Run) -> nbformat.NotebookNode:
     return notebook
 
 
+def _sweep_page(folder: Path) -> nbformat.NotebookNode | None:
+    points = [Run(path.parent).record for path in sorted(folder.glob("*/run.json"))]
+    if not points:
+        return None
+    header = {"title": folder.name, "description": f"{points[0]['experiment']}: a sweep of {len(points)} runs"}
+    header["date"] = max(point["started"] for point in points)[:10]
+    table = (folder / "summary.html").read_text(encoding="utf-8")
+    body = (
+        f'![](summary.png){{fig-alt="The table below, as points with their intervals"}}\n\n```{{=html}}\n{table}\n```'
+    )
+    cells = [nbformat.v4.new_raw_cell(f"---\n{yaml.safe_dump(header)}---"), nbformat.v4.new_markdown_cell(body)]
+    return nbformat.v4.new_notebook(cells=cells)
+
+
 _LISTING = """---
 title: Runs
 listing: {contents: "*/index.ipynb", type: table, fields: [title, description, date], sort: title}
@@ -72,18 +89,31 @@ listing: {contents: "*/index.ipynb", type: table, fields: [title, description, d
 """
 
 
+def _first_figures(runs: Sequence[Run], folder: Path) -> None:
+    """Write each run's first figure to `figures/`, for other pages to show."""
+    (folder / "figures").mkdir(exist_ok=True)
+    for run in runs:
+        outputs = (output.get("data", {}) for cell in _run_page(run).cells for output in cell.get("outputs", []))
+        if picture := next((data["image/png"] for data in outputs if "image/png" in data), None):
+            (folder / "figures" / f"{run.folder.name}.png").write_bytes(base64.b64decode(picture))
+
+
 def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
-    """Put the site's sources in `folder`, and return the names of the finished runs among them."""
+    """Put the site's sources in `folder`, and return the names of the finished runs and the sweeps among them."""
     found = [Run(path.parent) for path in sorted(runs.glob("*/run.json"))]
     finished = [run for run in found if run.record["status"] == "finished"]
+    sweeps = {path.parent: own for path in sorted(runs.glob("*/summary.html")) if (own := _sweep_page(path.parent))}
     require(
-        finished or notebooks, f"There is no finished run in {runs}. Make one with `pluralign run`, or give --runs."
+        finished or sweeps or notebooks,
+        f"There is no finished run in {runs}. Make one with `pluralign run`, or give --runs.",
     )
     for run in found:
         if run not in finished:
             say(f"Leaving out {run.folder.name}, which is {run.record['status']}")
     config = yaml.safe_load((shipped() / "_quarto.yml").read_text(encoding="utf-8"))
+    (folder / "findings.qmd").write_text(findings_page(finished), encoding="utf-8")
     if notebooks:
+        _first_figures(finished, folder)
         from nbdev.serve import proc_nbs
 
         processed = proc_nbs(shipped() / "nbs", skip_folder_re=r"^[_.]|^experiments$|^runs$")
@@ -93,9 +123,10 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
             page.write_text(re.sub(r"\[source\]\(/blob/[^)]*\)\{[^}]*\}", "", text), encoding="utf-8")
     else:
         config["website"]["sidebar"]["contents"] = [
-            e for e in config["website"]["sidebar"]["contents"] if "Runs" in e.values()
+            e for e in config["website"]["sidebar"]["contents"] if e.get("text") in ("Runs", "Findings")
         ]
         (folder / "index.qmd").write_text(_LISTING.replace("*/", "runs/*/"), encoding="utf-8")
+    shutil.copy(shipped() / "_site.css", folder / "site.css")
     (folder / "runs").mkdir(exist_ok=True)
     (folder / "runs" / "index.qmd").write_text(_LISTING, encoding="utf-8")
     (folder / "_quarto.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
@@ -103,15 +134,21 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
         page = folder / "runs" / run.folder.name
         page.mkdir()
         nbformat.write(_run_page(run), page / "index.ipynb")
-    return [run.folder.name for run in finished]
+    for sweep, notebook in sweeps.items():
+        (page := folder / "runs" / sweep.name).mkdir()
+        nbformat.write(notebook, page / "index.ipynb")
+        shutil.copy(sweep / "summary.png", page)
+    return [*(run.folder.name for run in finished), *(sweep.name for sweep in sweeps)]
 
 
-def build_site(runs: Path, output: Path) -> Path:
-    """Render the site into `output`, and return its front page. In the checkout, it has the notebooks too."""
+def build_site(runs: Path, output: Path, reference: str = "") -> Path:
+    """Render the site into `output`; returns its front page. In the checkout, also the notebooks and `reference`."""
     ours = not output.exists() or not any(output.iterdir()) or (output / "site_libs").is_dir()
     require(ours, f"{output} holds files that are not a site, and would be replaced. Choose another --output.")
     with tempfile.TemporaryDirectory() as scratch:
-        gather(runs, Path(scratch), notebooks=Path.cwd() == shipped())
+        gather(runs, Path(scratch), notebooks := Path.cwd() == shipped())
+        if notebooks:
+            (Path(scratch) / "reference.qmd").write_text(reference, encoding="utf-8")
         subprocess.run([*quarto_command(), "render", scratch, "--no-execute"], check=True)
         with replacing(output) as draft:
             shutil.copytree(Path(scratch) / "_site", draft)
