@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 READY := .venv/.installed
 
-.PHONY: run test test-gpu test-grids test-install test-site test-kills test-processes test-slurm lab docs bench export sync lint notebooks pytest
+.PHONY: run test test-gpu test-grids test-install test-site test-kills test-processes test-slurm lab docs bench bench-reading export sync lint notebooks pytest
 
 run: $(READY)  ## a first tour: train a small model, test it and audit it
 	$(BIN)/pluralign run tour
@@ -40,6 +40,9 @@ docs: $(READY)  ## render the site into _site
 
 bench: $(READY)  ## time training, sampling and scoring beside their peers
 	$(BIN)/pluralign bench
+
+bench-reading: $(READY)  ## time reading a million rows, and refusing files past the limits
+	$(BIN)/python tests/slow/measure_reading.py
 
 export: $(READY)  ## after editing a notebook: format it, clean it and write the package
 	$(BIN)/ruff format --quiet

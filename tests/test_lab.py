@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from pluralign import UserError
+from pluralign.cli.main import main
 from pluralign.lab.parameters import Parameter, experiments, find_experiment
 from pluralign.lab.profiles import resolve
 from pluralign.lab.run import Run
@@ -71,6 +72,12 @@ def test_a_stage_that_fails_is_not_kept_and_other_inputs_are_another_stage(tmp_p
     with pytest.raises(ZeroDivisionError):
         run.stage("a", 1, lambda: 1 / 0)
     assert [run.stage("a", inputs, lambda k=k: k) for k, inputs in enumerate([1, 1, 2])] == [0, 0, 2]
+
+
+def test_a_copied_experiment_keeps_its_profiles_and_overwrites_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [main(["copy", "audit"]) for _ in range(2)] == [0, 2]
+    assert resolve(find_experiment("audit.ipynb"), "smoke", {}) == resolve(find_experiment("audit"), "smoke", {})
 
 
 def test_the_site_takes_finished_runs_only(tmp_path):

@@ -283,7 +283,11 @@ def test_accuracy_without_steering_is_no_transfer(run, right_with_another, word)
     rng = np.random.default_rng(0)
     rows = [
         {"data": data, "method": method, "condition": condition, "id": str(k), "cluster": k, "answer": 1}
-        | {"predicted": int(rng.random() < (0.2 if method == "direct" else share))}
+        | {
+            "predicted": int(
+                rng.random() < (0.2 if method == "direct" or (data, condition) == ("home", "swapped") else share)
+            )
+        }
         for data in ("home", "away")
         for method in ("direct", "sft")
         for condition, share in {"steered": 0.7, "matched": 0.7, "swapped": right_with_another}.items()

@@ -71,6 +71,17 @@ def test_the_readmes_numbers_are_the_runs_own():
     assert re.findall(r"\*\*(\S+) times\*\*", README) == [f"{speedup:.1f}" for speedup in speedups]
 
 
+def test_the_readmes_gpu_figures_are_the_runs_own():
+    quoted = re.findall(r"\[(\S+) times\]\(runs/([\w-]+)/index.ipynb\), in (\S+) s", README)
+    for (times, name, seconds), part in zip(quoted, ["grpo", "scoring"] * 2, strict=True):
+        of = (
+            Run(ROOT / "runs" / name)
+            .metrics.set_index(["part", "side", "metric"])
+            .value.sort_index()[part, "pluralign"]
+        )
+        assert (times, seconds) == (f"{of.speedup:.1f}", f"{of.seconds:.2f}")
+
+
 def test_the_readmes_audit_is_the_runs_own():
     metrics = Run(ROOT / "runs/audit").metrics
     for model in metrics.query("metric == 'lean'").model.unique():

@@ -18,6 +18,7 @@ from typing import Any
 from ..core.errors import require
 from ..core.files import read_json
 from ..core.progress import chunks, say
+from ..data.columns import without_settings
 from ..data.own import choice_row, table_choices
 from ..data.records import Choice
 from ..data.tables import SUFFIXES, Table, read_table, table_suffix
@@ -50,7 +51,7 @@ def _file_choices(table: Table, options: Sequence[str], perspective: str | None,
     rows = {number: {**given, **row} for number, row in table.rows.items()}
     if options:
         rows = {number: row if "option_a" in row else {"options": options, **row} for number, row in rows.items()}
-    choices = table_choices(Table(table.name, [*table.columns, *["options"] * bool(options)], rows))
+    choices = table_choices(replace(table, columns=[*table.columns, *["options"] * bool(options)], rows=rows))
     usual = tuple(about.get("usual_options", ()))
     return [
         replace(c, instruction=c.instruction or about.get("usual_instruction")) if usual in ((), c.options) else c
@@ -72,10 +73,10 @@ def _answer_all(policy: Policy, choices: Sequence[Choice], seed: int) -> None:
 
 def ask(args: Namespace) -> None:
     """Print the reply to one question; or, for a file, a JSON line for each row as it is answered."""
-    model, path, choices = _model(args.model), Path(args.question), []
+    model, path, choices = _model(args.model), Path(without_settings(args.question)), []
     about, sampling = read_about(model), Sampling(args.max_new_tokens, args.temperature)
     if table_suffix(path) in SUFFIXES and (" " not in args.question or path.exists()):
-        choices = _file_choices(read_table(path), args.options, args.perspective, about)
+        choices = _file_choices(read_table(Path(args.question)), args.options, args.perspective, about)
     else:
         require(args.question.strip(), "The question is empty.")
         require(len(args.options) != 1, "Give at least two options: --option Yes --option No.")

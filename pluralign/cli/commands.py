@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['default_profile', 'list_experiments', 'print_result', 'find_run', 'overrides_of', 'run_experiment', 'resume', 'rerun',
-           'data_list', 'data_fetch', 'data_show', 'report', 'ask']
+           'data_list', 'data_fetch', 'data_show', 'copy_experiment', 'report', 'ask']
 
 # %% ../../nbs/cli/commands.ipynb #24fa2b77
 import json
@@ -156,11 +156,22 @@ def data_show(args: Namespace) -> None:
         print(json.dumps(row, ensure_ascii=False))
 
 
+def copy_experiment(args: Namespace) -> None:
+    """Put an experiment's notebook in the working folder. It keeps its name, so that the profiles still apply."""
+    from pluralign.lab.parameters import find_experiment
+
+    source = find_experiment(args.experiment).path
+    require(not Path(source.name).exists(), f"{source.name} exists here. Move it away first.")
+    Path(source.name).write_bytes(source.read_bytes())
+    print(f"Edit {source.name}, then: pluralign run {source.name}")
+
+
 def report(args: Namespace) -> None:
     """Render the site."""
+    from pluralign.cli.reference import reference_page
     from pluralign.lab.site import build_site
 
-    print(f"Open {_shown(build_site(args.runs, args.output))}")
+    print(f"Open {_shown(build_site(args.runs, args.output, reference_page()))}")
 
 
 def ask(args: Namespace) -> None:

@@ -90,6 +90,7 @@ def make_parser() -> ArgumentParser:
     _run_options(run)
     _here_or_on_slurm(run)
 
+    _command(group, "copy", commands.copy_experiment, "copy an experiment here, to edit it").add_argument("experiment")
     _ask_options(_command(group, "ask", commands.ask, "put a question, or a file of them, to a model"))
     resume = _command(group, "resume", commands.resume, "go on from a run's last finished stage or checkpoint")
     resume.add_argument("run")

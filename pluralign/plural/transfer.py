@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from ..core.errors import require
@@ -69,14 +70,12 @@ def transfer_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
     """Yes if, on the other sets, the method is more accurate than the untrained model and is steered."""
     method, home = next(name for name in metrics.method if name not in PROMPTED), metrics.data.iloc[0]
     of = partial(pick, metrics, data=ELSEWHERE, method=method)
+    at_home = gain(f"On {home} itself, {method} is steered", of("steering", data=home, versus=""), -np.inf)
+    little = 0.03 if at_home.sign == 1 else -np.inf
     claims = [
-        gain(
-            f"Trained on {home}, {method} is more accurate elsewhere than before", of("accuracy", versus="direct"), 0.03
-        ),
-        gain("There it does better with the true perspective than with another", of("steering", versus=""), 0.03),
+        at_home,
+        gain("Elsewhere it is more accurate than before", of("accuracy", versus="direct"), little),
+        gain("There it does better with the true perspective than with another", of("steering", versus=""), little),
     ]
-    aside = {
-        f"On {home} itself it is steered": of("steering", data=home, versus=""),
-        "Elsewhere it beats modular": of("accuracy", versus="modular"),
-    }
-    return answer(run, claims, [gain(text, row, 0.03) for text, row in aside.items() if len(row)])
+    row = of("accuracy", versus="modular")
+    return answer(run, claims, [gain("There it beats modular", row, 0.03)] if len(row) else [])
