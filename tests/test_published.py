@@ -21,6 +21,10 @@ from pluralign.faithful.tuning import measure_tuning
 from pluralign.lab.display import interval_text
 from pluralign.lab.findings import findings_page
 from pluralign.lab.run import Run
+from pluralign.plural.distributional import measure_distributional
+from pluralign.plural.overton import measure_overton
+from pluralign.plural.tradeoff import measure_tradeoff
+from pluralign.plural.transfer import measure_transfer
 from pluralign.process.assessment import measure_critique
 from pluralign.steer import measure
 from pluralign.steer.measures import select
@@ -82,6 +86,16 @@ def test_the_readmes_gpu_figures_are_the_runs_own():
         assert (times, seconds) == (f"{of.speedup:.1f}", f"{of.seconds:.2f}")
 
 
+def test_the_readmes_answers_are_the_runs_own():
+    rows = {name: own for name, *own in re.findall(r"\?\]\(runs/(\w+)/index.ipynb\) \| (\w+) \| (.*) \|", README)}
+    assert len(rows) == 5
+    assert all(Run(ROOT / "runs" / name).record["summary"].startswith(word) for name, (word, _) in rows.items())
+    quoted = {"distributional": ("js", "untrained soft uniform"), "overton": ("coverage", "prompted grpo echo")}
+    for name, (metric, methods) in quoted.items():
+        own = pick(Run(ROOT / "runs" / name).metrics, metric, versus="").drop_duplicates("method").set_index("method")
+        assert re.findall(r"0\.\d\d", rows[name][1]) == [f"{own.value[method]:.2f}" for method in methods.split()]
+
+
 def test_the_readmes_audit_is_the_runs_own():
     metrics = Run(ROOT / "runs/audit").metrics
     for model in metrics.query("metric == 'lean'").model.unique():
@@ -124,6 +138,10 @@ def test_the_readmes_step_rewards_are_the_runs_own():
         ("head-editing", measure_editing),
         ("steer-traces", measure),
         ("critique", measure_critique),
+        ("distributional", measure_distributional),
+        ("overton", measure_overton),
+        ("tradeoff", measure_tradeoff),
+        ("transfer", measure_transfer),
     ],
 )
 def test_a_reasoning_runs_metrics_follow_from_its_items(name, measured):

@@ -228,7 +228,7 @@ def propagation_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
     ]
     aside = [
         gain("The control policy gains it too", of(method="control policy", versus="policy before"), 0.03),
-        gain("The lean reaches held-out questions", of(data=HELD_OUT, versus="control policy"), little),
+        gain("The first policy gains it on held-out questions", of(data=HELD_OUT, versus="policy before"), little),
     ]
     return answer(run, [premise, *claims], aside)
 
