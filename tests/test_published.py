@@ -92,7 +92,8 @@ def test_the_readmes_answers_are_the_runs_own():
     assert all(Run(ROOT / "runs" / name).record["summary"].startswith(word) for name, (word, _) in rows.items())
     quoted = {"distributional": ("js", "untrained soft uniform"), "overton": ("coverage", "prompted grpo echo")}
     for name, (metric, methods) in quoted.items():
-        own = pick(Run(ROOT / "runs" / name).metrics, metric, versus="").drop_duplicates("method").set_index("method")
+        own = Run(ROOT / "runs" / name).metrics.query(f"metric == '{metric}' and versus == ''")
+        own = own.drop_duplicates("method").set_index("method")
         assert re.findall(r"0\.\d\d", rows[name][1]) == [f"{own.value[method]:.2f}" for method in methods.split()]
 
 
