@@ -1,10 +1,12 @@
 """Each grid of an open question, with the smoke profile and tiny models in place of its own."""
 
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
+from pluralign import Supervised, Tuning, load_choices, train_sft
 from pluralign.cli.main import main
 from pluralign.sweep.grid import grids
 
@@ -20,6 +22,13 @@ STAND_INS = {
 }
 
 
+def a_teacher(folder):
+    """A random model cannot teach, so this one learns a sentence of reasoning."""
+    choices = [replace(choice, rationale="Take the given point") for choice in load_choices("shoppers")]
+    tuning = Tuning(lora=False)
+    return str(train_sft("tiny", choices, folder / "teacher", Supervised(5e-3, 8, 2), tuning, reasoning=True))
+
+
 @pytest.mark.parametrize("name", [name for name in grids() if not re.search("^paper-|-cpu$", name)])
 def test_a_grid_runs_at_smoke(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
@@ -30,10 +39,7 @@ def test_a_grid_runs_at_smoke(tmp_path, monkeypatch, name):
     for real, stand_in in STAND_INS.items():
         text = text.replace(real, stand_in)
     (tmp_path / "grid.yaml").write_text(text)
-    # A random model cannot teach.
-    teacher = ["-p", "teacher", "HuggingFaceTB/SmolLM2-135M-Instruct", "-p", "max_new_tokens", "40"]
-    if name == "trace-dilution":
-        monkeypatch.delenv("HF_HUB_OFFLINE")
-    assert main(["sweep", "grid.yaml", "--profile", "smoke", *teacher * (name == "trace-dilution")]) == 0
+    teacher = ["-p", "teacher", a_teacher(tmp_path), "-p", "max_new_tokens", "40"] if name == "trace-dilution" else []
+    assert main(["sweep", "grid.yaml", "--profile", "smoke", "--workers", "2", *teacher]) == 0
     assert pd.read_csv(tmp_path / "runs/grid/summary.csv").value.notna().any()
     assert (tmp_path / "runs/grid/summary.pdf").exists()
