@@ -91,7 +91,7 @@ def _table(finding: Finding, runs: Sequence[Run]) -> str:
     rows = []
     for run in (run for run in runs if run.record["experiment"] == finding.experiment):
         given, name = run.record["parameters"], run.folder.name
-        model = "" if "model" in finding.by else str(given["model"]).partition(";")[0].rpartition("/")[2]
+        model = "" if "model" in finding.by else str(given.get("model", "")).partition(";")[0].rpartition("/")[2]
         model = model if finding.experiment != "audit" else ""  # an audit has several, and its rows name them
         for result in finding.results(run.metrics):
             data = "" if "data" in finding.by or "data" in finding.shared else given.get("data", "")
