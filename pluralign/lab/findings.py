@@ -64,7 +64,7 @@ class Finding:
 
     def results(self, metrics: pd.DataFrame) -> Iterator[dict[str, str]]:
         """Each of our figures in one run's metrics, with its control and its verdict."""
-        ours = self._rows(metrics, self.ours)
+        ours = self._rows(metrics, self.ours) if set(self.by) <= set(metrics) else metrics[:0]
         if self.largest_of and len(ours):
             ours = ours.loc[ours.groupby(list(self.largest_of), sort=False).value.idxmax()]
         for row in ours.itertuples():

@@ -107,7 +107,8 @@ class Run:
         """The contents of `metrics.csv`. Conditions stay text."""
         table = pd.read_csv(self.folder / "metrics.csv", dtype=str, keep_default_na=False)
         table = table.replace(rf"^'(?={_FORMULA})", "", regex=True)
-        return table.assign(**{column: pd.to_numeric(table[column]) for column in ("value", "low", "high", "n")})
+        numbers = table.columns.intersection(["value", "low", "high", "n"])
+        return table.assign(**{column: pd.to_numeric(table[column]) for column in numbers})
 
     def settings(self, kind: type[T], prefix: str = "", **given: Any) -> T:
         """A dataclass of settings. A field that is not `given` takes any parameter of its name after `prefix`."""
