@@ -1307,6 +1307,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'pluralign.lab.runner.run_notebook': ('lab/runner.html#run_notebook', 'pluralign/lab/runner.py')},
             'pluralign.lab.site': { 'pluralign.lab.site._first_figures': ('lab/site.html#_first_figures', 'pluralign/lab/site.py'),
                                     'pluralign.lab.site._run_page': ('lab/site.html#_run_page', 'pluralign/lab/site.py'),
+                                    'pluralign.lab.site._stand_alone': ('lab/site.html#_stand_alone', 'pluralign/lab/site.py'),
                                     'pluralign.lab.site._sweep_page': ('lab/site.html#_sweep_page', 'pluralign/lab/site.py'),
                                     'pluralign.lab.site.build_site': ('lab/site.html#build_site', 'pluralign/lab/site.py'),
                                     'pluralign.lab.site.gather': ('lab/site.html#gather', 'pluralign/lab/site.py'),

@@ -141,6 +141,13 @@ def gather(runs: Path, folder: Path, notebooks: bool) -> list[str]:
     return [*(run.folder.name for run in finished), *(sweep.name for sweep in sweeps)]
 
 
+def _stand_alone(site: Path) -> None:
+    """Quarto links two scripts on the web wherever a cell shows HTML, in case it is a widget. Ours need neither."""
+    scripts = r"""<script[^>]*npm/(requirejs|jquery)@[^>]*></script>|<script[^>]*>define\('jquery'[^<]*</script>"""
+    for page in site.rglob("*.html"):
+        page.write_text(re.sub(scripts, "", page.read_text(encoding="utf-8")), encoding="utf-8")
+
+
 def build_site(runs: Path, output: Path, reference: str = "") -> Path:
     """Render the site into `output`; returns its front page. In the checkout, also the notebooks and `reference`."""
     ours = not output.exists() or not any(output.iterdir()) or (output / "site_libs").is_dir()
@@ -150,6 +157,7 @@ def build_site(runs: Path, output: Path, reference: str = "") -> Path:
         if notebooks:
             (Path(scratch) / "reference.qmd").write_text(reference, encoding="utf-8")
         subprocess.run([*quarto_command(), "render", scratch, "--no-execute"], check=True)
+        _stand_alone(Path(scratch) / "_site")
         with replacing(output) as draft:
             shutil.copytree(Path(scratch) / "_site", draft)
     return output / "index.html"
