@@ -104,6 +104,7 @@ class Overton:
             self.tuning,
             self.scorer,
             self.repetition_weight,
+            self.premise,
         )
 
     def answers(self, method: str, situations: Sequence[Situation]) -> list[str]:
