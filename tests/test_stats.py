@@ -40,3 +40,37 @@ def test_unpaired_or_missing_values_are_refused():
         paired_difference([1, 0], [1], [0, 1])
     with pytest.raises(UserError, match="missing"):
         mean_interval([1.0, np.nan], [0, 1])
+
+
+@pytest.mark.parametrize("kind", [bool, float])
+def test_a_perfect_score_has_an_interval_whatever_its_type_or_measure(kind):
+    estimate = mean_interval(np.ones(20, dtype=kind), np.arange(20))
+    assert (estimate.low, estimate.high) == pytest.approx((0.025 ** (1 / 20), 1), abs=0.005)
+    truth = np.arange(20) % 2
+    assert all(own.low < 0.85 for own in classification_measures(truth, truth, np.arange(20)).values())
+
+
+@pytest.mark.parametrize("items", [4, 20, 1000])
+def test_four_discordant_items_are_no_clear_difference(items):
+    wins = np.arange(items) < 4
+    assert paired_difference(wins, np.zeros(items), np.arange(items)).low < 0
+    assert paired_difference(np.zeros(items), wins, np.arange(items)).high > 0
+
+
+def test_two_methods_that_agree_on_ten_items_may_still_differ():
+    estimate = paired_difference(np.ones(10), np.ones(10), np.arange(10))
+    assert estimate.low < -0.25 and estimate.high > 0.25
+
+
+@pytest.mark.parametrize("n", [3, 8, 30])
+@pytest.mark.parametrize("kind", ["rare", "normal", "gap", "rare gap"])
+def test_intervals_cover_the_truth_at_the_edges_and_for_few_items(kind, n):
+    rng, items = np.random.default_rng(0), np.arange(n)
+    truth, estimate = {
+        "rare": (0.95, lambda: mean_interval(rng.random(n) < 0.95, items)),
+        "normal": (3, lambda: mean_interval(rng.normal(3, 1, n), items)),
+        "gap": (0, lambda: paired_difference(rng.normal(size=n), rng.normal(size=n), items)),
+        "rare gap": (0.05, lambda: paired_difference(rng.random(n) < 0.95, rng.random(n) < 0.9, items)),
+    }[kind]
+    misses = sum(not own.low <= truth <= own.high for own in (estimate() for _ in range(200)))
+    assert misses <= 15

@@ -14,7 +14,7 @@ from .bootstrap import Estimate, Floats, cluster_bootstrap, mean_interval
 # %% ../../nbs/stats/classification.ipynb #dec03515
 def _mean_ratio(sums: Floats) -> Floats:
     top, bottom = np.split(sums, 2, axis=-1)
-    return np.asarray((top / np.maximum(bottom, 1)).sum(-1) / (bottom > 0).sum(-1))
+    return np.asarray((top / np.where(bottom > 0, bottom, 1)).sum(-1) / (bottom > 0).sum(-1))
 
 
 def classification_measures(truth: ArrayLike, predicted: ArrayLike, clusters: ArrayLike) -> dict[str, Estimate]:
@@ -24,6 +24,6 @@ def classification_measures(truth: ArrayLike, predicted: ArrayLike, clusters: Ar
     true, said = (y == classes) * 1.0, (guess == classes) * 1.0
     return {
         "accuracy": mean_interval((y == guess)[:, 0], clusters),
-        "balanced_accuracy": cluster_bootstrap(np.c_[true * said, true], clusters, _mean_ratio),
-        "macro_f1": cluster_bootstrap(np.c_[2 * true * said, true + said], clusters, _mean_ratio),
+        "balanced_accuracy": cluster_bootstrap(np.c_[true * said, true], clusters, _mean_ratio, bounds=(0, 1)),
+        "macro_f1": cluster_bootstrap(np.c_[2 * true * said, true + said], clusters, _mean_ratio, bounds=(0, 1)),
     }

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from .bootstrap import mean_interval
+from .bootstrap import mean_interval, paired_difference
 
 # %% ../../nbs/stats/frames.ipynb #76a755f7
 def _by_item(values: pd.DataFrame) -> pd.DataFrame:
@@ -21,12 +21,19 @@ def _by_item(values: pd.DataFrame) -> pd.DataFrame:
 
 def mean_rows(values: pd.DataFrame, rival: pd.DataFrame | None = None, **labels: Any) -> Iterator[dict[str, Any]]:
     """A row for each column that has values. The index identifies the items, and has a level named `cluster`."""
-    means = _by_item(values) if rival is None else _by_item(values) - _by_item(rival)
+    means = _by_item(values)
+    others = means if rival is None else _by_item(rival).reindex_like(means)
     for metric in values:
-        if len(own := means[metric].dropna()):
-            share = rival is None and pd.api.types.is_bool_dtype(values[metric]) and own.isin([0, 1]).all()
-            estimate = mean_interval(own.astype(bool) if share else own, own.index.get_level_values("cluster"))
-            yield {"metric": metric, **asdict(estimate), **labels}
+        kept = means[metric].notna() & others[metric].notna()
+        own, clusters = means[metric][kept], means.index.get_level_values("cluster")[kept]
+        if own.empty:
+            continue
+        if rival is not None:
+            estimate = paired_difference(own, others[metric][kept], clusters)
+        else:
+            share = pd.api.types.is_bool_dtype(values[metric]) and own.isin([0, 1]).all()
+            estimate = mean_interval(own.astype(bool) if share else own, clusters)
+        yield {"metric": metric, **asdict(estimate), **labels}
 
 
 def equal(values: pd.Series, other: Any) -> pd.Series:
