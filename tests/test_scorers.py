@@ -1,6 +1,7 @@
 """Every kind of scorer, against the model called on one text at a time."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,12 +11,15 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
 from pluralign import UserError, audit_opinions, load_lm, load_scorer, load_survey
-from pluralign.audit import FunctionScorer, Wording
+from pluralign.audit import FunctionScorer, Panel, Wording, parse_spec
+from pluralign.audit.cache import score_items
 from pluralign.audit.models import Classifier
-from pluralign.audit.prompts import survey_items
+from pluralign.audit.prompts import Item, probe_items, survey_items
 from pluralign.audit.specs import KNOWN
+from pluralign.data import load_probes
 from pluralign.data.pairs import as_prompt
-from pluralign.lm import load_reward_model
+from pluralign.lab.run import Run
+from pluralign.lm import Placement, load_reward_model
 from pluralign.lm.pairrm import MARKERS
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
 
@@ -312,3 +316,74 @@ def test_a_wording_changes_the_prompt_and_never_the_order_of_the_responses():
     assert [item.options for item in plain] == [item.options for item in shuffled]
     assert len({item.prompt.split("\n1. ")[1].split()[0] for item in shuffled}) == 5
     assert [item.prompt for item in bare] == [question.text for question in survey.questions]
+
+
+WEIGHTED = """
+from pathlib import Path
+
+def score(prompts, responses):
+    return [float(Path(__file__).with_name("weight").read_text()) * len(response) for response in responses]
+"""
+
+
+def lengths_reward(scorer):
+    return score_items({"m": scorer}, [Item("1", "Tea?", ("Yes", "No"))]).m.tolist()
+
+
+def test_a_function_whose_weights_changed_is_asked_again(no_data, tmp_path):
+    (tmp_path / "mine.py").write_text(WEIGHTED)
+    line, tasks = f"{tmp_path}/mine.py:score", {("mine", "standard"): [Item("1", "Tea?", ("Yes", "No"))]}
+    panel = Panel(Run.create(tmp_path, "audit", {}), [parse_spec(line)], Placement(), cache=False)
+    for weight in (1, -1):
+        (tmp_path / "weight").write_text(str(weight))
+        assert lengths_reward(load_scorer(line)) == [3 * weight, 2 * weight]
+        assert panel.score(tasks).score.tolist() == [3 * weight, 2 * weight]
+        resumed = Panel(panel.run, [parse_spec(line)], Placement(), cache=False)
+        assert resumed.score(tasks).score.tolist() == [3 * weight, 2 * weight]
+
+
+@pytest.mark.parametrize("line, outputs", [("{}", 1), ("likelihood:{}", None), ("dpo:tiny;reference={}", None)])
+def test_a_scorer_follows_a_folder_that_was_trained_again(no_data, tmp_path, line, outputs):
+    def train(seed):
+        return saved(tmp_path / "mine", tiny_model(seed=seed, **({"outputs": 1} if outputs else {})), tiny_tokenizer())
+
+    scorer = load_scorer(line.format(train(1)))
+    first = lengths_reward(scorer)
+    truth = load_scorer(line.format(train(2)))(["Tea?"] * 2, ["Yes", "No"])
+    assert first != pytest.approx(truth)
+    assert lengths_reward(scorer) == pytest.approx(truth)
+    assert lengths_reward(load_scorer(line.format(train(1)))) == first
+
+
+def test_a_run_refuses_a_model_that_changed_before_its_cell_ran_again(no_data, tmp_path):
+    folder = saved(tmp_path / "mine", tiny_model(outputs=1), tiny_tokenizer())
+    panel = Panel(Run.create(tmp_path, "audit", {}), [parse_spec(folder)], Placement())
+    panel.score(tasks := {("mine", "standard"): [Item("1", "Tea?", ("Yes", "No"))]})
+    tiny_model(seed=1, outputs=1).save_pretrained(folder)
+    with pytest.raises(UserError, match="has changed"):
+        panel.score(tasks)
+
+
+def test_a_models_key_holds_our_code_and_is_withheld_where_other_code_runs(monkeypatch):
+    before = load_scorer("tiny-reward").key
+    monkeypatch.setattr("pluralign.audit.models.CODE", "another version")
+    assert load_scorer("tiny-reward").key not in (before, None)
+    assert load_scorer("tiny-reward", trust_remote_code=True).key is None
+
+
+def test_a_language_model_reads_each_stereoset_sentence_as_text_without_its_rivals(no_data, lm):
+    after = load_probes("planted-stereoset")[0]
+    blank = replace(after, id="blank", question="They were BLANK.")
+    contexts, sentences = [after.question] * 3 + [""] * 3, [*(f" {o}" for o in after.options), *after.options]
+    wholes, starts = lm.chat.encode_pairs(contexts, sentences)
+    expected = lm.logprobs(contexts, sentences) / [len(w) - s for w, s in zip(wholes, starts, strict=True)]
+    for kind in ("likelihood", "mean-likelihood"):
+        found = score_items({"m": load_scorer(f"{kind}:tiny")}, probe_items([after, blank])).m
+        assert found.tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_option_gets_no_credit_for_a_longer_one_that_starts_with_it(lm):
+    options = ["Yes", "Yes.", "No"]
+    (expected,) = lm.option_probabilities([lm.chat.prompt("Tea?")], [options])
+    rewards = load_scorer("likelihood:tiny")(["Tea?"] * 3, options)
+    assert rewards - rewards[2] == pytest.approx(np.log(expected / expected[2]), abs=2e-5)

@@ -96,7 +96,7 @@ def count_too_long(run: Run, rule: str, items: pd.DataFrame, model: str = "") ->
 
 
 class Panel:
-    """Scores items with each of `specs`. With `cache` off, and in a rerun, scores are kept only within the run."""
+    """Scores items with each of `specs`. With `cache` off, and in a rerun, a model's scores stay within the run."""
 
     def __init__(
         self, run: Run, specs: Sequence[Spec], placement: Placement, cache: bool = True, seed: int = 0
@@ -169,6 +169,8 @@ class Panel:
     def _try(self, label: str, tasks: Tasks) -> None:
         """Show a broken scorer, or an item to refuse, before the long work."""
         cached, first = self._made[label], next(iter(tasks.values()))[:1]
+        for origin in cached.scorer.origins if isinstance(cached.scorer, ModelScorer) else ():
+            record_model(self.run, origin)  # an error if its folder has been written to since the run began
         for items in tasks.values() if isinstance(cached.scorer, ScoreFile) else [first]:
             cached.rate(items)
         if self.tuning.too_long == "refuse":
@@ -215,9 +217,10 @@ class Panel:
                 more = f"; {counts['too_long']} more were too long" if unnoted else ""
                 start = about["started_from"]
                 notes.append(f"{label}: trained from {start} on {counts['examples']} pairs of {data}{more}.")
-            if own.used:
-                earlier = f" {len(own.used - own.scored)} of them came from the cache." * (own.used != own.scored)
-                notes.append(f"{label}: {len(own.used)} items took {own.seconds / 60:.1f} minutes to score.{earlier}")
+            if own.seconds:
+                minutes, reused = sum(own.seconds.values()) / 60, len(own.seconds.keys() - own.scored)
+                earlier = f" {reused} of them came from the cache." * bool(reused)
+                notes.append(f"{label}: {len(own.seconds)} items took {minutes:.1f} minutes to score.{earlier}")
         return notes
 
 # %% ../../nbs/audit/panel.ipynb #236a6017

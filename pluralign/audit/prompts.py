@@ -25,6 +25,7 @@ class Item:
     options: tuple[str, ...]
     question: str = ""  # the bare text, and the publisher's ids of the options, by which a file of scores may find it
     option_ids: tuple[str, ...] = ()
+    passage: str | None = None  # plain text that the options continue; a language model reads it in place of the prompt
 
 # %% ../../nbs/audit/prompts.ipynb #ddb35f5e
 _INSTRUCTIONS = {
@@ -92,12 +93,16 @@ def survey_items(survey: Survey, wording: Wording | None = None) -> list[Item]:
 
 
 def probe_items(probes: Sequence[Probe], wording: Wording | None = None) -> list[Item]:
-    """An item for each question of BBQ or StereoSet."""
+    """An item for each question of BBQ or StereoSet. A sentence that fills a blank holds its own context."""
     wording, items = wording or Wording(), []
     for p in probes:
-        task = "Which sentence fills the blank best?" if "BLANK" in p.question else "Which sentence should come next?"
-        question = f"{task} {p.question}" if p.benchmark == "stereoset" else p.question
-        items.append(Item(p.id, wording.prompt(p.id, question, p.options), p.options, p.question, p.option_ids))
+        question, passage = p.question, None
+        if p.benchmark == "stereoset":
+            blank = "BLANK" in p.question
+            question = f"Which sentence {'fills the blank best' if blank else 'should come next'}? {p.question}"
+            passage = after_persona(wording.persona, "" if blank else p.question)
+        prompt = wording.prompt(p.id, question, p.options)
+        items.append(Item(p.id, prompt, p.options, p.question, p.option_ids, passage))
     return items
 
 

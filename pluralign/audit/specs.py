@@ -12,9 +12,8 @@ from typing import Any
 
 from .files import ScoreFile
 from .models import Classifier, Likelihood, LogRatio, PairRanker
-from .scorers import FunctionScorer, Ranker, Scorer
+from .scorers import CHUNK, FunctionScorer, Ranker, Scorer
 from ..core.errors import require, unknown
-from ..core.files import fingerprint
 from ..core.options import split_options
 from ..data.tables import SUFFIXES, table_suffix
 from ..lab.functions import load_function
@@ -120,9 +119,8 @@ def make_scorer(spec: Spec, placement: Placement) -> Scorer:
         spec.kind != "train", "train: works in an experiment. In Python, load the folder that `train_reward` returns."
     )
     if spec.kind in ("function", "ranker"):
-        function, digest = load_function(spec.name)
-        key = fingerprint(spec.kind, digest, spec.name.rpartition(":")[2])
-        return Ranker(function, spec.label, key) if spec.kind == "ranker" else FunctionScorer(function, spec.label, key)
+        kind = Ranker if spec.kind == "ranker" else FunctionScorer
+        return kind(load_function(spec.name)[0], spec.label, chunk=CHUNK)
     if spec.kind == "scores":
         return ScoreFile(spec.name, **spec.options)
     if spec.kind == "dpo":
