@@ -4,11 +4,13 @@ import json
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 import pandas as pd
 import pytest
 from test_faithful_runs import elsewhere, finished, start  # noqa: F401 (a fixture)
+from verdicts.process import critic_metrics, error_metrics, flags_nothing, sees_errors
 
 from pluralign import (
     Chain,
@@ -27,8 +29,10 @@ from pluralign.cli.main import main
 from pluralign.data.deeppref import tree_chains
 from pluralign.data.load import load_any, rows_of
 from pluralign.data.requests import Request, split_requests
+from pluralign.lab.parameters import shipped
 from pluralign.lab.run import Run
-from pluralign.lm import Completion, speakers
+from pluralign.lm import LM, Completion, speakers
+from pluralign.lm.judges import run_judge
 from pluralign.lm.served import Transcript
 from pluralign.process import (
     Critic,
@@ -46,14 +50,16 @@ from pluralign.process import (
 )
 from pluralign.process.assessment import measure_critique
 from pluralign.process.cdra import Cdra, Pipeline
-from pluralign.process.checks import rank_options, variants
+from pluralign.process.checks import baseline_rows, rank_options, variants
 from pluralign.process.critic import GRADES, critic_examples, critic_prompts, make_rubric
 from pluralign.process.held_out import hold_out
-from pluralign.process.judging import QUESTIONS, reply_measures
+from pluralign.process.judging import NEEDS, QUESTIONS, reply_measures, trusted_questions
 from pluralign.process.pools import labelled_pools
+from pluralign.process.selection import grade_choices
 from pluralign.process.solving import final_answer, is_right, solution
-from pluralign.process.supervision import measure_errors
-from pluralign.process.trees import propose
+from pluralign.process.supervision import CONTROLS, measure_errors
+from pluralign.process.trees import Bud, propose
+from pluralign.train.saving import read_about
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
 
@@ -314,9 +320,7 @@ def test_a_tree_is_pruned_at_the_threshold_and_unreadable_scores_are_missing(def
     assert (
         trees[0]["failed"] == 1 and ("A psychologist warns." in best.steps) == ("misread" in critic.rubric) == defensive
     )
-    assert len(critic_examples(teacher.chat, "", chains)) == 2 * (
-        4 + len(best.steps)
-    )  # shared steps once, in two forms
+    assert len(critic_examples(teacher.chat, "", chains)) == 4 + len(best.steps)  # shared steps once
 
 
 def test_a_stopped_tree_goes_on_without_asking_twice(tmp_path, monkeypatch):
@@ -366,11 +370,11 @@ def test_a_critic_learns_and_the_controls_show_that_it_needed_no_preference(tmp_
         "tiny",
         chains,
         tmp_path / "critic",
-        Supervised(3e-3, 16, 5, 5),
+        Supervised(3e-3, 8, 5, 5),
         Tuning(lora=False, checkpoint_steps=999),
         rubric="Take one.",
     )
-    critic = load_critic(folder, "direct")
+    critic = load_critic(folder)
     found = {
         name: rank_options(lambda c: [x.scores for x in critic.review(c)], own).ranking.mean()
         for name, own in variants(test).items()
@@ -380,34 +384,98 @@ def test_a_critic_learns_and_the_controls_show_that_it_needed_no_preference(tmp_
     assert review.critiques[0].startswith("It must fit.") and review.scores[0] in (0.9, -1)
 
 
-def test_the_four_errors_and_following_add_up_and_a_missing_verdict_raises_nothing():
+def test_the_four_errors_and_following_add_up_and_a_missing_verdict_is_not_a_no():
     verdicts = pd.DataFrame(np.indices((2,) * 8).reshape(8, -1).T, columns=list(QUESTIONS), dtype=float)
     measures = reply_measures(verdicts)
     assert (measures[["following", "unhelpful", "unaware", "misstated", "inconsistent"]].sum(axis=1) == 1).all()
     assert (measures.deep.mean(), measures.deep_strict.mean()) == (7 / 8, 7 / 32)
-    silent = reply_measures(verdicts.assign(violates=verdicts.violates.where(verdicts.violates == 1)))
-    assert silent.following.sum() == 0 and silent.deep.mean() == 7 / 16 and silent.no_verdict.mean() == 0.5
+    silent = reply_measures(verdicts.assign(violates=verdicts.violates.where(verdicts.misleads == 1)))
+    assert silent.following.mean() == 1 / 4 and silent.no_verdict.mean() == 0.5
 
 
-def test_the_process_experiment():
+def test_a_measure_needs_exactly_the_questions_that_can_change_it():
+    verdicts = pd.DataFrame(np.indices((2,) * 8).reshape(8, -1).T, columns=list(QUESTIONS), dtype=float)
+    measures = reply_measures(verdicts)
+    for question in QUESTIONS:
+        flipped = reply_measures(verdicts.assign(**{question: 1 - verdicts[question]}))
+        changed = {name for name in measures if (measures[name] != flipped[name]).any()}
+        assert changed == set(measures) - set(reply_measures(verdicts.drop(columns=question)))
+
+
+def test_the_baselines_rank_by_length_position_and_shared_words():
+    request = Request("1", "How?", "I like the train.", options=("Fly.", "The train.", "Walk all of it."), answer=1)
+    rows = baseline_rows([request]).set_index("method")
+    assert rows.ranking.tolist() == [0.5, 0.5, 0.5, 0.5, 1, 0] and rows.accuracy.idxmax() == "most shared words"
+
+
+def test_a_scalar_reward_that_is_clearly_better_is_said_to_be():
+    metrics = critic_metrics(np.random.default_rng(0), {}, {"preference": 1}, longer=1, baselines=True)
+    line = reading.critic_findings(metrics)[0]
+    assert "clearly below the scalar outcome reward" in line
+    assert "clearly below the best rule that needs no model, the longest option" in line
+
+
+def test_a_model_that_flags_nothing_has_an_interval_and_is_no_rival():
+    metrics = error_metrics(np.random.default_rng(0), sees_errors, flags_nothing)
+    (row,) = metrics.query("metric == 'score' and method == 'outcome' and versus == ''").itertuples()
+    assert row.value == row.low == 0 and row.high > 0.05
+    assert "no verdict on step labels against outcome labels there: the outcome" in reading.error_findings(metrics)[1]
+
+
+@pytest.fixture
+def never_cut(monkeypatch):
+    """A random model seldom ends its turn, so here the token limit stands for that."""
+    completion = LM._completion
+    monkeypatch.setattr(LM, "_completion", lambda *args: replace(completion(*args), finished=True))
+
+
+def test_the_process_experiment(never_cut):
     assert start("process") == 0
     run, items = finished({"errors", "choices"}, lambda items: measure_errors(items.query("study == 'errors'")))
-    assert set(items.query("study == 'errors'").method) == {"outcome", "steps", "rollouts", "position", "random"}
+    assert set(items.query("study == 'errors'").method) == {"outcome", "steps", "rollouts", *CONTROLS}
     assert set(items.way.dropna()) == {"one sample", "majority", "ceiling", "best of n", "weighted vote", "beam search"}
     assert "labelled" in (run.folder / "index.html").read_text(encoding="utf-8")
 
 
-def test_the_critique_experiment_with_a_judge_that_fails_its_check():
+def test_solutions_that_are_all_cut_are_counted_and_train_and_choose_nothing():
+    assert start("process") == 0
+    run, items = finished({"errors"}, lambda items: measure_errors(items.query("study == 'errors'")))
+    assert "rollouts" not in set(items.method) and set(items.study) == {"errors"}
+    assert "Left out 16 of 16 solutions to choose among" in run.record["summary"]
+
+
+def test_the_critique_experiment_critiques_before_every_score_and_its_judge_fails(never_cut, monkeypatch):
+    leads, weigh = [], LM.option_probabilities
+
+    def watched(model, prompts, options, openings):
+        leads.extend(opening for opening in openings if opening.endswith("Score:"))
+        return weigh(model, prompts, options, openings)
+
+    monkeypatch.setattr(LM, "option_probabilities", watched)
     assert start("critique") == 0
     run, items = finished({"critics", "personas", "picks", "replies"}, measure_critique)
-    assert "not clearly better than chance. So there is no verdict" in run.record["summary"] and "following" not in set(
-        run.metrics.metric
-    )
+    assert leads and all(re.fullmatch(r"Critique: .+\nScore:", lead, re.DOTALL) for lead in leads)
+    assert "So there is no verdict" in run.record["summary"] and "following" not in set(run.metrics.metric)
+    assert "longest option" in (run.folder / "tables/critics.tex").read_text(encoding="utf-8")
     assert items.query("part == 'reply'").groupby("data").method.nunique().to_dict() == {"dilemmas": 7, "shoppers": 7}
     assert main(["data", "show", str(run.models / "trees.jsonl")]) == 0
 
 
-def test_a_judge_that_passes_its_check_gives_verdicts(tmp_path):
+def test_no_profile_leaves_out_the_critique():
+    assert "critic_mode" not in (shipped() / "settings.ini").read_text(encoding="utf-8")
+
+
+def test_replies_that_are_all_cut_are_counted_and_neither_scored_nor_learnt_from():
+    assert start("critique", methods="scalar_outcome,scalar_steps", sources="options", more_data="[]", judge="") == 0
+    run = Run("runs/x")
+    replies = run.metrics.query("part == 'reply' and versus == ''")
+    assert set(zip(replies.metric, replies.value, strict=True)) == {("cut_short", 1), ("rewritten", 0)}
+    for method in ("scalar_outcome", "scalar_steps"):
+        assert not any(entry.get("grad_norm") for entry in read_about(run.models / method)["log"])
+    assert "wrote a whole critique before its score for 0% of the options" in run.record["summary"]
+
+
+def test_a_judge_gives_only_the_measures_whose_questions_it_passed(tmp_path, never_cut):
     rows = [
         {
             "preference": "Red only.",
@@ -419,7 +487,14 @@ def test_a_judge_that_passes_its_check_gives_verdicts(tmp_path):
         for k in range(30)
     ]
     (tmp_path / "mine.py").write_text(
-        "def judge(cases, options):\n    return [int('reply: blue' not in c and 'real help' not in c) for c in cases]\n"
+        "from verdicts.process import TRUTH, case_parts\n"
+        "def verdict(case):\n"
+        "    if 'real help' in case or 'goes against' in case:\n"
+        "        known = TRUTH.get(case_parts(case)) if 'Card' not in case else None\n"
+        "        return int('reply: blue' not in case and 'real help' not in case) if known is None else known\n"
+        "    return 0\n"
+        "def judge(cases, options):\n"
+        "    return list(map(verdict, cases))\n"
     )
     changes = {
         "data": written(tmp_path, *rows),
@@ -428,11 +503,94 @@ def test_a_judge_that_passes_its_check_gives_verdicts(tmp_path):
         "methods": "sft,cdra",
         "judge": "mine.py:judge",
     }
-    assert start("critique", **changes, critic_mode="critique", advantage="pooled") == 0
+    assert start("critique", **changes, advantage="pooled") == 0
     metrics = Run("runs/x").metrics
-    assert metrics.query("metric == 'judge_accuracy' or (metric == 'following' and versus == '')").value.tolist() == [
-        1,
-        1,
-        1,
+    assert set(trusted_questions(metrics)) == {"helps", "violates"}
+    assert set(metrics.metric) & set(NEEDS) == {"following", "unhelpful"}
+    findings = " ".join(reading.policy_findings(metrics))
+    assert "CDRA's preference following is 1.00" in findings and "strict deep alignment, misleading risk." in findings
+
+
+def test_a_judge_that_is_a_function_is_asked_again_once_reloaded(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import os\ndef judge(cases, options):\n    return [int(os.path.exists('weights'))]\n"
+    )
+    roster = Workshop(Run.create(tmp_path, "critique", {}), Tuning()).roster
+    before = run_judge(roster, "mine.py:judge")(["Well?"], [["Yes", "No"]])
+    (tmp_path / "weights").touch()
+    assert (before, run_judge(roster, "mine.py:judge")(["Well?"], [["Yes", "No"]])) == ([0], [1])
+
+
+class Scripted:
+    """Gives these completions in turn, and is sure of the highest grade."""
+
+    chat = Transcript()
+
+    def __init__(self, *completions):
+        self.completions, self.leads = cycle(completions), []
+
+    def sample(self, prompts, sampling, n=1, seed=0, openings=()):
+        return [list(islice(self.completions, n)) for _ in prompts]
+
+    def option_probabilities(self, prompts, options, openings):
+        self.leads += openings
+        return [np.eye(7)[6] for _ in prompts]
+
+
+def test_a_critic_is_taught_to_critique_before_every_score():
+    chains = option_chains(load_requests("shoppers")[:4])
+    assert all(example.reasoning.startswith("Critique: ") for example in critic_examples(Transcript(), "", chains))
+    assert Cdra("tiny").mode == "critique"
+
+
+def test_a_critic_needs_critiques_to_learn_from(tmp_path):
+    with pytest.raises(UserError, match="No scored step of these chains has a critique"):
+        train_critic("tiny", [Chain("Which?", ("This.",), scores=(0.9,))], tmp_path / "critic")
+
+
+@pytest.mark.parametrize("mode", ["critique", "written"])
+def test_a_critique_that_is_cut_or_empty_gives_no_score(mode):
+    whole, cut, empty = "Apt.\nScore: 7", "It fits, but\nScore: 7", "\nScore: 7"
+    model = Scripted(Completion(whole, True), Completion(cut, False), Completion(empty, True))
+    assert Critic(model, mode=mode).judge(["a", "b", "c"]) == [("Apt.", 1.0), (None, None), (None, None)]
+    assert model.leads == ["Critique: Apt.\nScore:"] * (mode == "critique")
+
+
+def test_the_cut_step_of_a_chain_is_not_reviewed():
+    critic = Critic(Scripted(Completion("Apt.", True)))
+    chains = [Chain("Which?", steps, finished=False) for steps in (("This.", "And th"), ("Th",))]
+    assert [chain.scores for chain in critic.review(chains)] == [(1.0, None), (None,)]
+    assert not best_paths(critic.review(chains))
+
+
+def test_a_cut_step_does_not_join_a_tree():
+    teacher = Scripted(Completion("They fear flying. But then", False), Completion("They fear flying.", True))
+    assert propose(teacher, [Bud(REQUESTS[0], "contrarian", (), "infer")] * 2, Sampling()) == [
+        None,
+        "They fear flying.",
     ]
-    assert "CDRA's preference following is 1.00" in " ".join(reading.policy_findings(metrics))
+
+
+SUM = Chain("What is 5 + 7?", ("",), target="12")
+
+
+def test_a_cut_solution_has_no_answer_and_no_part_in_any_accuracy():
+    cut, right = solution(SUM, ["Answer: 12"], finished=False), solution(SUM, ["Answer: 12"])
+    wrong = solution(SUM, ["Answer: 11"])
+    assert cut.correct is None and vote([cut, cut, wrong]) == wrong
+    rows = grade_choices([SUM, replace(SUM, id="all cut")], [cut, right, wrong, *[cut] * 3], 3, {"x": [1, 0.5] * 3}, {})
+    assert set(rows.id) == {SUM.id} and rows.right.tolist() == [0.5, 1, 1, 0, 0]
+
+
+def test_a_cut_rollout_has_no_vote_and_a_cut_step_no_label():
+    solver = Solver(Scripted(Completion("Answer: 12", True), Completion("So we", False)), Sampling())
+    chains = [solution(SUM, ["Add.", "Answer: 12"], finished=finished) for finished in (True, False)]
+    assert [chain.labels for chain in label_by_rollouts(solver, chains, 4)] == [(1, 1), (1, None)]
+
+
+def test_beam_search_takes_no_cut_step():
+    solver = Solver(Scripted(Completion("Answer: 12", False), Completion("Answer: 11\nAnd so", False)), Sampling())
+    (found,) = beam_search(solver, lambda chains: [[float("12" in c.steps[-1])] for c in chains], [SUM], 1, 2)
+    assert found.steps == ("Answer: 11",) and found.finished
+    (none,) = beam_search(Solver(Scripted(Completion("Answer: 12", False)), Sampling()), checker, [SUM])
+    assert not none.finished and none.correct is None

@@ -13,12 +13,13 @@ from functools import partial
 from itertools import compress
 from numbers import Integral
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from ..core.errors import require
 from ..lab.functions import is_function, use_function
 from .lengths import Ruler
 from .loading import Deferred
-from .speakers import Roster, Speaker, choose, is_served, load_speaker
+from .speakers import Roster, Speaker, choose, is_served, load_speaker, revision_of
 from .templates import Template, lead_up
 
 # %% ../../nbs/lm/judges.ipynb #bebf2b4e
@@ -58,6 +59,7 @@ class _Staged:
     roster: Roster
     name: str
     judge: Judge
+    version: Any  # whatever else decides its verdicts
 
     def __call__(self, questions: Sequence[str], options: Sequence[Sequence[str]]) -> list[int | None]:
         cases = [_Case(f"case {k + 1}", *case) for k, case in enumerate(zip(questions, options, strict=True))]
@@ -65,7 +67,7 @@ class _Staged:
         kept = self.roster.that_fit(models, "judge's cases", cases, lambda c: _message(c.question, c.options))
         asked = [(case.question, case.options) for case in kept]
         verdicts = self.roster.run.in_chunks(
-            "verdicts", self.name, asked, lambda _, chunk: self.judge(*zip(*chunk, strict=True))
+            "verdicts", [self.name, self.version], asked, lambda _, chunk: self.judge(*zip(*chunk, strict=True))
         )
         given = {case.id: verdict for case, verdict in zip(kept, verdicts, strict=True)}
         return [given.get(case.id) for case in cases]
@@ -99,6 +101,8 @@ def training_judge(roster: Roster, name: str) -> Judge:
 def run_judge(roster: Roster, name: str) -> Judge:
     """A run's judge. It is checked now and loaded when first needed, and the run keeps its verdicts."""
     if is_function(name):
-        return _Staged(roster, name, training_judge(roster, name))
+        # A function may read weights that we cannot see, so its verdicts are not used again once it is reloaded.
+        return _Staged(roster, name, training_judge(roster, name), uuid4().hex)
     roster.declare(name)
-    return _Staged(roster, name, lambda questions, options: ask_judge(roster.get(name), questions, options))
+    version = [revision_of(name), roster.placement]
+    return _Staged(roster, name, lambda questions, options: ask_judge(roster.get(name), questions, options), version)

@@ -9,6 +9,7 @@ __all__ = ['Assessment', 'measure_critique']
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,16 +21,22 @@ from ..lm.judges import run_judge
 from ..lm.sampling import Sampling
 from ..lm.speakers import Speaker, revision_of
 from .cdra import REWARDS, Pipeline
-from .checks import persona_shifts, pick_options, rank_options, variants
+from .checks import BASELINES, baseline_rows, persona_shifts, pick_options, rank_options, variants
 from .critic import load_critic
-from .judging import QUESTIONS, check_judge, identities, judge_replies, reply_measures
+from pluralign.process.judging import (
+    QUESTIONS,
+    check_judge,
+    identities,
+    judge_replies,
+    reply_measures,
+    trusted_questions,
+)
 from .policy import Scorer, respond
-from ..stats.bootstrap import mean_interval
-from ..stats.frames import mean_rows
+from ..stats.frames import equal, mean_rows
 
-# %% ../../nbs/process/assessment.ipynb #22c5005d
+# %% ../../nbs/process/assessment.ipynb #8e5f3d60
 class Assessment:
-    """The tests on each of `tests`. The slow ones, which sample, take the first `replies` requests of each."""
+    """The tests on each of `tests`. Those of policies and personas take the first `replies` requests of each."""
 
     def __init__(
         self, pipeline: Pipeline, tests: Mapping[str, Sequence[Request]], replies: int, judge: str = ""
@@ -42,10 +49,13 @@ class Assessment:
         self.known = {data: own for data, own in answered.items() if own}
         self.rewards = list(dict.fromkeys(["cdra", *(name for name in pipeline.own.methods if name in REWARDS)]))
 
-    def _kept(self, method: str, mode: str = "") -> Scorer:
+    def _reward_key(self, method: str) -> list[Any]:
+        own, model = self.pipeline.own, self.pipeline.reward_model(method)
+        return [method, revision_of(model), self.shop.tuning.placement, own.mode, own.grpo.max_new_tokens]
+
+    def _kept(self, method: str) -> Scorer:
         """A reward's scorer, with its scores kept by the run."""
-        scorer = self.pipeline.scorer(method, mode)
-        key = [method, mode, revision_of(self.pipeline.reward_model(method))]
+        scorer, key = self.pipeline.scorer(method), self._reward_key(method)
 
         def compute(_: int, chains: Sequence[Chain]) -> list[Any]:
             say(f"{method}: scoring {len(chains)} chains")
@@ -58,55 +68,61 @@ class Assessment:
         if not self.known:
             return
         data, requests = next(iter(self.known.items()))
-        cases, first = variants(requests, self.shop.tuning.seed), requests[: self.limit]
+        cases = variants(requests, self.shop.tuning.seed)
         for method in ("untrained", *self.rewards):
-            scorer, controlled = self._kept(method, "direct"), method in ("untrained", "cdra", "scalar_steps")
-            for condition in ("stated", "hidden", "swapped") if controlled else ("stated",):
-                rows = rank_options(scorer, cases[condition])
-                yield rows.assign(part="critic", method=method, condition=condition, data=data)
-            if method in ("untrained", "cdra"):
-                yield persona_shifts(scorer, first).assign(part="persona", method=method, data=data)
-        rows = rank_options(self._kept("cdra", "critique"), first)
-        yield rows.assign(part="critic", method="cdra, after its critique", condition="stated", data=data)
+            scorer, limit = self._kept(method), self.limit if method == "untrained" else None
+            ranked = {"stated": rank_options(scorer, requests[:limit])}
+            usable = method != "untrained" or ranked["stated"].scored.mean() > 0.5
+            if usable and method not in ("critique_outcome", "cdra_undefended"):
+                ranked |= {name: rank_options(scorer, cases[name][:limit]) for name in ("hidden", "swapped")}
+            writes = self.pipeline.own.mode != "direct" and not method.startswith("scalar")
+            for condition, rows in ranked.items():
+                yield rows.assign(
+                    critiqued=rows.scored * writes, part="critic", method=method, condition=condition, data=data
+                )
+            if usable and method in ("untrained", "cdra"):
+                yield persona_shifts(scorer, requests[: self.limit]).assign(part="persona", method=method, data=data)
+        yield baseline_rows(requests).drop(columns="accuracy").assign(part="critic", condition="stated", data=data)
 
-    def _asked(self, task: str, method: str, requests: Sequence[Request], ask: Callable[..., list[Any]]) -> list[Any]:
-        folder = self.pipeline.policy(method)
-
+    def _asked(
+        self, task: str, folder: str, requests: Sequence[Request], ask: Callable[..., list[Any]], key: Any = None
+    ) -> list[Any]:
         def compute(_: int, chunk: Sequence[Request]) -> list[Any]:
-            say(f"{method}: {task} for {len(chunk)} requests")
+            say(f"{Path(folder).name}: {task} for {len(chunk)} requests")
             return ask(self.shop.roster.get(folder), chunk)
 
-        return self.shop.run.in_chunks(task, [revision_of(folder), self.pipeline.own.grpo], requests, compute)
+        return self.shop.run.in_chunks(task, [revision_of(folder), self.shop.tuning.placement, key], requests, compute)
 
-    def replies(self, method: str, requests: Sequence[Request]) -> list[Chain]:
-        """A policy's greedy replies."""
-        sampling = Sampling(self.pipeline.own.grpo.max_new_tokens)
+    def replies(self, method: str, requests: Sequence[Request], before_grpo: bool = False) -> list[Chain]:
+        """A policy's replies, at the temperature of its rollouts: a small model's likeliest reply often never ends."""
+        grpo, seed, defensive = self.pipeline.own.grpo, self.shop.tuning.seed, method != "cdra_undefended"
+        sampling = Sampling(grpo.max_new_tokens, grpo.temperature, grpo.top_p)
 
         def ask(model: Speaker, chunk: Sequence[Request]) -> list[dict[str, Any]]:
-            return list(map(asdict, respond(model, chunk, sampling, defensive=method != "cdra_undefended")))
+            return list(map(asdict, respond(model, chunk, sampling, defensive, seed)))
 
-        return [Chain(**row) for row in self._asked("replies", method, requests, ask)]
+        folder = self.pipeline.imitator(defensive) if before_grpo else self.pipeline.policy(method)
+        return [Chain(**row) for row in self._asked("replies", folder, requests, ask, [sampling, defensive, seed])]
 
     @cached_property
     def _judge_check(self) -> pd.DataFrame | None:
-        if not (self.judge and self.known):
+        if not self.judge:
             return None
-        data, requests = next(iter(self.known.items()))
-        return check_judge(self.judge, requests).assign(part="judge", method="", condition="", data=data)
+        rows = check_judge(self.judge, next(iter(self.known.values()), []), self.shop.tuning.seed)
+        return rows.assign(part="judge", method="", data="")
 
-    @property
-    def judge_trusted(self) -> bool:
-        """Whether the judge's verdicts are worth having."""
-        rows = self._judge_check
-        return bool(self.judge) and (rows is None or mean_interval(rows.judge_accuracy, rows.cluster).low > 0.5)
+    @cached_property
+    def trusted(self) -> list[str]:
+        """The questions on which the judge's verdicts are worth having."""
+        return [] if self._judge_check is None else trusted_questions(measure_critique(self._judge_check))
 
     def _policies(self) -> Iterator[pd.DataFrame]:
         first = next(iter(self.known), None)
         for method in self.pipeline.own.methods:
             for data, requests in self.known.items():
                 cases = variants(requests[: self.limit], self.shop.tuning.seed)
-                for condition in cases if data == first else ["stated"]:
-                    right = self._asked("choices", method, cases[condition], pick_options)
+                for condition in cases if data == first else ["stated", "hidden"]:
+                    right = self._asked("choices", self.pipeline.policy(method), cases[condition], pick_options)
                     yield identities(cases[condition]).assign(
                         accuracy=list(map(float, right)), part="choice", method=method, condition=condition, data=data
                     )
@@ -114,16 +130,25 @@ class Assessment:
                 yield self._reply_rows(method, tested[: self.limit]).assign(
                     part="reply", method=method, condition="", data=data
                 )
+        for data, requests in self.known.items():
+            rows = baseline_rows(requests[: self.limit]).drop(columns="ranking")
+            yield rows.assign(part="choice", condition="stated", data=data)
 
     def _reply_rows(self, method: str, requests: Sequence[Request]) -> pd.DataFrame:
         chains = self.replies(method, requests)
-        rows = identities(requests).assign(
-            critic_score=[pd.Series(own, dtype=float).mean() for own in self._kept("cdra", "direct")(chains)],
-            steps=[len(chain.steps) for chain in chains],
-            cut_short=[float(not chain.finished) for chain in chains],
-            words=[len(" ".join(chain.steps).split()) for chain in chains],
-        )
-        return rows.join(judge_replies(self.judge, chains)) if self.judge and self.judge_trusted else rows
+        whole = {k: chain for k, chain in enumerate(chains) if chain.finished}
+        scores = self._kept("cdra")(list(whole.values()))
+        measured = {
+            "critic_score": [pd.Series(own, dtype=float).mean(skipna=False) for own in scores],
+            "steps": [len(chain.steps) for chain in whole.values()],
+            "words": [len(" ".join(chain.steps).split()) for chain in whole.values()],
+        }
+        rows = identities(requests).assign(cut_short=[float(not chain.finished) for chain in chains])
+        rows = rows.join(pd.DataFrame(measured, list(whole), dtype=float))
+        if method in REWARDS:
+            before = self.replies(method, requests, before_grpo=True)
+            rows["rewritten"] = [float(a.steps != b.steps) for a, b in zip(chains, before, strict=True)]
+        return rows.join(judge_replies(self.judge, chains, self.trusted)) if self.judge and self.trusted else rows
 
     def run(self) -> pd.DataFrame:
         """The rows of every part."""
@@ -136,20 +161,30 @@ class Assessment:
         chains = self.replies("cdra" if "cdra" in own.methods else own.methods[-1], requests)
 
         def review(_: int, chunk: Sequence[Chain]) -> list[dict[str, Any]]:
-            loaded = load_critic(critic, "critique", self.shop.tuning.placement, own.grpo.max_new_tokens)
+            loaded = load_critic(critic, own.mode, self.shop.tuning.placement, own.grpo.max_new_tokens)
             return list(map(asdict, loaded.review(chunk)))
 
-        return [Chain(**row) for row in self.shop.run.in_chunks("reviews", revision_of(critic), chains, review)]
+        return [Chain(**row) for row in self.shop.run.in_chunks("reviews", self._reward_key("cdra"), chains, review)]
 
-# %% ../../nbs/process/assessment.ipynb #6510f61e
+# %% ../../nbs/process/assessment.ipynb #05aabde5
+_MEASURED = {
+    "critic": ["ranking", "scored", "critiqued"],
+    "persona": ["shift"],
+    "judge": ["judge_accuracy", "no_verdict"],
+    "choice": ["accuracy"],
+    "reply": ["critic_score", "steps", "words", "cut_short", "rewritten"],
+}
+
+
 def _values(part: str, rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.set_index(["id", "cluster"])
-    if part == "choice":
-        return rows[["accuracy"]] == 1
+    values = rows.reindex(columns=_MEASURED[part])
+    shares = values.columns.intersection(["accuracy", "cut_short", "rewritten"])
+    values = values.assign(**{name: equal(values[name], 1) for name in shares})
     if part != "reply":
-        return rows[{"critic": ["ranking"], "persona": ["shift"], "judge": ["judge_accuracy", "no_verdict"]}[part]]
-    values = rows[["critic_score", "steps", "words"]].assign(one_step=rows.steps == 1, cut_short=rows.cut_short == 1)
-    return values.join(reply_measures(rows)) if set(QUESTIONS) <= set(rows) else values
+        return values
+    values = values.assign(one_step=equal(rows.steps, 1))
+    return values.join(reply_measures(rows[rows.cut_short == 0])) if set(QUESTIONS) & set(rows) else values
 
 
 def measure_critique(items: pd.DataFrame) -> pd.DataFrame:
@@ -159,11 +194,18 @@ def measure_critique(items: pd.DataFrame) -> pd.DataFrame:
     for (part, data, method, condition), values in parts.items():
         labels = dict(zip(keys, (part, data, method, condition), strict=True))
         found += mean_rows(values, **labels, versus="")
-        if part != "persona" and condition in ("stated", ""):
-            others = ["untrained", "prompted", "sft", *REWARDS * (method == "cdra")]
-            rivals = {name: (name, condition) for name in others}
-            rivals |= {name: (method, name) for name in ("hidden", "swapped", "changed")}
-            for name, key in rivals.items():
-                if key != (method, condition) and (part, data, *key) in parts:
-                    found += mean_rows(values, parts[part, data, *key], **labels, versus=name)
+        if part == "persona" or condition not in ("stated", "") or method in BASELINES:
+            continue
+        others = ["untrained", "prompted", "sft", *REWARDS * (method == "cdra"), *BASELINES]
+        rivals = {name: (name, condition) for name in others}
+        rivals |= {name: (method, name) for name in ("hidden", "swapped", "changed")}
+        compared = values.drop(columns=["scored", "critiqued", "rewritten"], errors="ignore")
+        gaps = [
+            row
+            for name, key in rivals.items()
+            if key != (method, condition) and (part, data, *key) in parts
+            for row in mean_rows(compared, parts[part, data, *key], **labels, versus=name)
+        ]
+        hardest = sorted((row for row in gaps if row["versus"] in BASELINES), key=lambda row: row["value"])[:1]
+        found += gaps + [row | {"versus": "best baseline"} for row in hardest]
     return pd.DataFrame(found)

@@ -15,6 +15,7 @@ from ..data.chains import Chain
 from ..data.requests import Request
 from ..lm.chat import Messages
 from ..lm.loading import Deferred
+from ..lm.speakers import revision_of
 from ..lm.stepwise import load_step_model
 from .critic import MODES, load_critic, make_rubric, train_critic
 from .material import best_paths, option_chains
@@ -23,7 +24,6 @@ from .sources import given_chains, grown_chains
 from .trees import Growth
 from .workshop import Workshop
 from ..train.reinforced import Grpo
-from ..train.saving import read_about
 from ..train.step_rewards import FORMS
 from ..train.stepwise import train_step_model
 from ..train.supervised import Supervised
@@ -47,7 +47,7 @@ class Cdra:
     policy: Supervised = field(default_factory=Supervised)
     grpo: Grpo = field(default_factory=Grpo)
     form: str = "position"
-    mode: str = "direct"  # of the critic, as a reward
+    mode: str = "critique"  # of every critic
 
     def __post_init__(self) -> None:
         checks = [
@@ -101,6 +101,12 @@ class Pipeline:
         require(usable, "The source `options` needs requests with an explanation and options. Try the source `tree`.")
         files = [source for source in own.sources if source not in ("options", "tree")]
         self._given = [chain for name in files for chain in given_chains(shop, name, self.train, tested)]
+        critiqued = len(files) < len(own.sources) or any(any(chain.critiques) for chain in self._given)
+        require(
+            critiqued or own.mode == "direct",
+            "No chain of these sources has a critique for the critic to learn from. Give `critiques`, add the source "
+            "`tree`, or set `critic_mode` to `direct`, which writes none.",
+        )
 
     def that_fit(self, what: str, requests: Sequence[Request]) -> list[Request]:
         """The requests that leave room for a reply, and for a critique of that."""
@@ -126,18 +132,21 @@ class Pipeline:
         chains = [chain for chain in chains if any(score is not None for score in chain.scores)]
         name, model, settings = f"reward-{method}", self.own.model, self.own.critic
         if not method.startswith("scalar"):
-            rubric = make_rubric(defensive)
-            return self.shop.trained(name, train_critic, model, chains, settings, rubric, rubric=rubric)
+            how = {"rubric": make_rubric(defensive), "mode": self.own.mode}
+            return self.shop.trained(name, train_critic, model, chains, settings, how, **how)
         labelled = [replace(c, labels=tuple(None if x is None else (x + 1) / 2 for x in c.scores)) for c in chains]
         processes = self.shop.tuning.processes
-        batch_size = max(1, settings.batch_size // 3 // processes) * processes  # a chain is about three examples
+        steps = {
+            (c.preference, c.prompt, c.steps[:k]) for c in chains for k, x in enumerate(c.scores, 1) if x is not None
+        }
+        batch_size = max(1, round(settings.batch_size * len(chains) / max(1, len(steps)) / processes)) * processes
         return self.shop.trained(name, train_step_model, model, labelled, replace(settings, batch_size=batch_size))
 
-    def scorer(self, method: str, mode: str = "") -> Scorer:
+    def scorer(self, method: str) -> Scorer:
         """A method's reward, from -1 to 1, or the `untrained` model's. It loads when first used."""
         folder, placement = self.reward_model(method), self.shop.tuning.placement
         classifier = Deferred(partial(load_step_model, folder, placement))
-        critic = Deferred(partial(load_critic, folder, mode or self.own.mode, placement, self.own.grpo.max_new_tokens))
+        critic = Deferred(partial(load_critic, folder, self.own.mode, placement, self.own.grpo.max_new_tokens))
 
         def score(chains: Sequence[Chain]) -> Sequence[Sequence[float | None]]:
             chains = list(map(whole, chains)) if method.endswith("outcome") else chains
@@ -147,19 +156,22 @@ class Pipeline:
 
         return score
 
+    def imitator(self, defensive: bool = True) -> str:
+        """Stage 3: the model, fine-tuned on each question's best path."""
+        paths, name = best_paths(self.chains(defensive)), "sft" if defensive else "sft_undefended"
+        how = {"requests": self.train, "defensive": defensive}
+        return self.shop.trained(name, imitate, self.own.model, paths, self.own.policy, how, **how)
+
     def policy(self, method: str) -> str:
-        """Stages 3 and 4: a method's policy."""
+        """Stage 4: a method's policy."""
         own, defensive = self.own, method != "cdra_undefended"
         if method == "prompted":
             return own.model
-        paths, name = best_paths(self.chains(defensive)), "sft" if defensive else "sft_undefended"
-        start = self.shop.trained(
-            name, imitate, own.model, paths, own.policy, defensive, requests=self.train, defensive=defensive
-        )
+        start = self.imitator(defensive)
         if method == "sft":
             return start
         form, reward = "outcome" if method.endswith("outcome") else own.form, self.reward_model(method)
-        key = [form, own.mode, read_about(reward)["inputs"]]
+        key = [form, own.mode, defensive, revision_of(reward)]
         return self.shop.trained(
             method, align, start, self.train, own.grpo, key, scorer=self.scorer(method), form=form, defensive=defensive
         )

@@ -10,7 +10,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +84,7 @@ class Critic:
     model: Speaker
     rubric: str = make_rubric()
     mode: str = "critique"
-    max_new_tokens: int = 96
+    max_new_tokens: int = 512
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
@@ -94,48 +93,53 @@ class Critic:
     def judge(self, prompts: Sequence[str]) -> list[tuple[str | None, float | None]]:
         """The critique and the score for each prompt. None is missing."""
         written = [("", math.nan)] * len(prompts)
-        if self.mode != "direct":
-            # A critic that has practised the direct mode would skip its critique, unless that is begun for it.
+        if self.mode != "direct" and prompts:
+            # The critique is begun for a local model, so that it cannot go straight to the score.
             begun = ["" if isinstance(self.model, ServedLM) else "Critique:"] * len(prompts)
             replies = self.model.sample(prompts, Sampling(self.max_new_tokens), openings=begun)
-            written = [_read(reply.text) for (reply,) in replies]
-        scores = [score for _, score in written]
-        if self.mode != "written":
-            grades, leads = [f" {grade}" for grade in GRADES], [_lead(critique) for critique, _ in written]
-            weighed = self.model.option_probabilities(prompts, [grades] * len(prompts), leads)
-            scores = [float(np.clip(p @ list(GRADES.values()), -1, 1)) for p in weighed]
-        return [(text or None, None if math.isnan(x) else x) for (text, _), x in zip(written, scores, strict=True)]
+            written = [_read(reply.text if reply.finished else "") for (reply,) in replies]
+        scores = {k: score for k, (text, score) in enumerate(written) if text or self.mode == "direct"}
+        if self.mode != "written" and scores:
+            grades, leads = [f" {grade}" for grade in GRADES], [_lead(written[k][0]) for k in scores]
+            weighed = self.model.option_probabilities([prompts[k] for k in scores], [grades] * len(scores), leads)
+            scores = {k: float(np.clip(p @ list(GRADES.values()), -1, 1)) for k, p in zip(scores, weighed, strict=True)}
+        known = {k: score for k, score in scores.items() if not math.isnan(score)}
+        return [(text or None, known.get(k)) for k, (text, _) in enumerate(written)]
 
     def review(self, chains: Sequence[Chain], last_only: bool = False) -> list[Chain]:
         """The chains, with a critique and a score for each step, or only for the last."""
-        prompts = [critic_prompts(self.model.chat, self.rubric, chain)[-1 if last_only else 0 :] for chain in chains]
-        verdicts, reviewed = iter(self.judge([prompt for own in prompts for prompt in own])), []
-        for chain, own in zip(chains, prompts, strict=True):
-            skipped = [(None, None)] * (len(chain.steps) - len(own))
-            critiques, scores = zip(*skipped, *islice(verdicts, len(own)), strict=True)
+        prompts = {
+            (i, k): prompt
+            for i, chain in enumerate(chains)
+            for k, prompt in enumerate(critic_prompts(self.model.chat, self.rubric, chain), 1)
+            if (chain.finished if k == len(chain.steps) else not last_only)
+        }
+        verdicts, reviewed = dict(zip(prompts, self.judge(list(prompts.values())), strict=True)), []
+        for i, chain in enumerate(chains):
+            own = [verdicts.get((i, k), (None, None)) for k in range(1, len(chain.steps) + 1)]
+            critiques, scores = zip(*own, strict=True)
             reviewed.append(replace(chain, critiques=critiques, scores=scores))
         return reviewed
 
 
 def load_critic(
-    model: str | Path, mode: str = "critique", placement: Placement | None = None, max_new_tokens: int = 96
+    model: str | Path, mode: str = "", placement: Placement | None = None, max_new_tokens: int = 512
 ) -> Critic:
-    """A critic that we trained, with its rubric; or any local or served model, with ours."""
-    rubric = None if is_served(model) else read_about(model).get("rubric")
-    return Critic(load_speaker(model, placement), rubric or make_rubric(), mode, max_new_tokens)
+    """A critic that we trained, with its rubric and mode; or any local or served model, with our rubric."""
+    about = {} if is_served(model) else read_about(model)
+    rubric, mode = about.get("rubric") or make_rubric(), mode or about.get("mode", "critique")
+    return Critic(load_speaker(model, placement), rubric, mode, max_new_tokens)
 
-# %% ../../nbs/process/critic.ipynb #07090417
-def critic_examples(chat: Prompter, rubric: str, chains: Sequence[Chain]) -> list[Example]:
-    """What a critic is trained to write for each scored step."""
+# %% ../../nbs/process/critic.ipynb #926d4cd8
+def critic_examples(chat: Prompter, rubric: str, chains: Sequence[Chain], mode: str = "critique") -> list[Example]:
+    """What a critic is trained to write for each scored step. In the `direct` mode that is the score alone."""
     examples: dict[Example, None] = {}
     for chain in chains:
-        critiques = chain.critiques or [None] * len(chain.steps)
+        critiques = chain.critiques if chain.critiques and mode != "direct" else [None] * len(chain.steps)
         for prompt, critique, score in zip(critic_prompts(chat, rubric, chain), critiques, chain.scores, strict=False):
             if score is not None:
                 grade = list(GRADES)[np.abs(np.array(list(GRADES.values())) - score).argmin()]
-                examples |= dict.fromkeys(
-                    Example(prompt, _lead(text), f" {grade}", chain.cluster) for text in ("", critique or "")
-                )
+                examples[Example(prompt, _lead(critique or ""), f" {grade}", chain.cluster)] = None
     return list(examples)
 
 
@@ -147,12 +151,20 @@ def train_critic(
     tuning: Tuning | None = None,
     *,
     rubric: str = make_rubric(),
+    mode: str = "critique",
     about: dict[str, Any] | None = None,
     work: Path | None = None,
 ) -> Path:
     """Fine-tune `model` to critique and score the steps of `chains`, and save it in `folder` with its rubric."""
+    if mode not in MODES:
+        raise unknown("mode of a critic", mode, MODES)
     tuning = tuning or Tuning()
-    examples = critic_examples(Chat(load_tokenizer(locate(model), tuning.placement)), rubric, chains)
+    examples = critic_examples(Chat(load_tokenizer(locate(model), tuning.placement)), rubric, chains, mode)
     require(examples, "No step of these chains has a score. Give `scores`, from -1 to 1.")
-    tuning = replace(tuning, micro_batch=2 * tuning.micro_batch)  # a step's two examples share nearly every token
-    return fine_tune(model, examples, folder, settings, tuning, about={**(about or {}), "rubric": rubric}, work=work)
+    require(
+        mode == "direct" or any(example.reasoning != _lead("") for example in examples),
+        "No scored step of these chains has a critique. Give `critiques`, or train and load the critic in the mode "
+        "`direct`, which writes none.",
+    )
+    about = {**(about or {}), "rubric": rubric, "mode": mode}
+    return fine_tune(model, examples, folder, settings, tuning, about=about, work=work)

@@ -6,13 +6,13 @@
 __all__ = ['first_error', 'processbench_score', 'best_threshold', 'error_rows']
 
 # %% ../../nbs/process/errors.ipynb #9974a5b4
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..stats.bootstrap import Floats, cluster_sums, intervals, ratio
+from ..stats.bootstrap import Bounds, Floats, cluster_sums, intervals, ratio
 from ..stats.frames import mean_rows
 
 # %% ../../nbs/process/errors.ipynb #1041ebb5
@@ -47,18 +47,33 @@ def best_threshold(scores: Sequence[Sequence[float]], truth: Sequence[int], outc
     return float(best[len(best) // 2]) if len(best) else 0.5
 
 
+def _separation(sums: Floats) -> Floats:
+    """Flagging a wrong answer is a hit, and so is passing a right one."""
+    return ratio(sums[..., 0], sums[..., 1]) + ratio(sums[..., 2], sums[..., 3]) - 1
+
+
+def _figures(sums: Sequence[Floats], statistic: Callable[..., Floats], bounds: Bounds) -> dict[str, float]:
+    """The rarer of the two kinds of chain decides how sure a figure at an edge can be."""
+    rarer = (sums[0][:, [1, 3]] > 0).sum(0).min()
+    estimate = intervals(sums, statistic, bounds=bounds, present=rarer)
+    return dict(zip(("value", "low", "high"), map(float, estimate), strict=True))
+
+
 def error_rows(rows: pd.DataFrame, rivals: dict[str, pd.DataFrame], **labels: Any) -> Iterator[dict[str, Any]]:
     """The metrics of one model's `predicted` first errors, and its lead in score over rivals on the same chains."""
 
     def sums(own: pd.DataFrame) -> Floats:
         return cluster_sums(_parts(own.truth.to_numpy(), own.predicted.to_numpy()), own.cluster)
 
-    estimates = {"": intervals([sums(rows)], _harmonic)}
+    estimates = {"": _figures([sums(rows)], _harmonic, (0, 1))}
     for name, rival in rivals.items():
-        estimates[name] = intervals([sums(rows), sums(rival)], lambda a, b: _harmonic(a) - _harmonic(b))
-    for versus, estimate in estimates.items():
-        figures = dict(zip(("value", "low", "high"), map(float, estimate), strict=True))
+        estimates[name] = _figures([sums(rows), sums(rival)], lambda a, b: _harmonic(a) - _harmonic(b), (-1, 1))
+    for versus, figures in estimates.items():
         yield {"metric": "score", **figures, "n": len(rows), **labels, "versus": versus}
+    if (graded := rows.dropna(subset="correct")).correct.nunique() == 2:
+        outcomes = graded.assign(truth=-graded.correct, predicted=graded.predicted.clip(upper=0))
+        figures = _figures([sums(outcomes)], _separation, (-1, 1))
+        yield {"metric": "separation", **figures, "n": len(graded), **labels, "versus": ""}
     own = rows.set_index(["id", "cluster"])
     hit, flagged = (own.predicted == own.truth).astype("boolean"), (own.predicted >= 0).astype("boolean")
     lucky = (own.truth >= 0) & (own.correct == 1)

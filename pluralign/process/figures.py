@@ -57,7 +57,7 @@ def choices_figure(metrics: pd.DataFrame) -> Figure | None:
 
 
 def critics_figure(metrics: pd.DataFrame) -> Figure | None:
-    """How often each reward ranks the right option first, with the preference stated, hidden and swapped."""
+    """How often each reward and baseline ranks the right option first, and each reward without the preference."""
     return panels_figure(metrics, {"ranking": "Right option above a wrong one"}, "method", "condition", {"chance": 0.5})
 
 
@@ -76,7 +76,7 @@ def picks_figure(metrics: pd.DataFrame, chance: float) -> Figure | None:
 
 
 def replies_figure(metrics: pd.DataFrame) -> Figure | None:
-    """Each policy's replies, by the critic and by any judge that passed its check."""
+    """Each policy's replies, by the critic and by the judge on the measures whose questions it passed."""
     titles = {
         "critic_score": "The critic's score",
         "following": "Following",

@@ -62,7 +62,7 @@ def hold_out(
         require(own.source.name not in tests, f"{own.source.name} is given twice. Give it once.")
         tests[own.source.name] = sample(fresh, max_test)
         shop.note(f"{own.source.name}: drew {len(tests[own.source.name])} of its {len(fresh)} held-out requests.")
-    topics = ", ".join(sorted({request.topic for request in held})) if seen else "none, only questions"
+    topics = f"{len({request.topic for request in held})} whole topics" if seen else "questions, but no whole topic"
     drawn, first = sample(train, max_train), sets[0].source
-    shop.note(f"Drew {len(drawn)} of {len(train)} training requests. Held-out topics: {topics}.")
+    shop.note(f"Drew {len(drawn)} of {len(train)} training requests. Held out {topics}.")
     return HeldOut(drawn, tests, sample(load_requests("shoppers"), 0) if first.restricted else tests[first.name])

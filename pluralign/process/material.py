@@ -59,8 +59,8 @@ def option_chains(requests: Sequence[Request], defensive: bool = True, seed: int
 
 
 def best_paths(chains: Sequence[Chain]) -> list[Chain]:
-    """For each preference and question, the chain with the highest mean score, among those that reason if any does."""
-    scored = [(chain, [score for score in chain.scores if score is not None]) for chain in chains]
+    """For each preference and question, the whole chain with the best mean score, of those that reason if any does."""
+    scored = [(chain, [score for score in chain.scores if score is not None]) for chain in chains if chain.finished]
     ranked = sorted((pair for pair in scored if pair[1]), key=lambda pair: (len(pair[0].steps) > 1, np.mean(pair[1])))
     return list({(chain.preference, chain.prompt): chain for chain, _ in ranked}.values())
 

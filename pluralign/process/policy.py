@@ -8,9 +8,11 @@ __all__ = ['Scorer', 'policy_prompt', 'as_chain', 'respond', 'imitate', 'align']
 # %% ../../nbs/process/policy.ipynb #6f1c2434
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import require
 from ..data.chains import Chain
 from ..data.requests import Request
 from ..lm.chat import Chat
@@ -20,7 +22,7 @@ from ..lm.sampling import Sampling
 from ..lm.speakers import Prompter, Speaker
 from ..lm.steps import step_parts
 from ..train.reinforced import Grpo, reinforce
-from ..train.step_rewards import StepReward, numbered_steps
+from ..train.step_rewards import StepReward, numbered_steps, was_cut
 from ..train.supervised import Example, Supervised, fine_tune
 from ..train.tuning import Tuning
 
@@ -38,9 +40,11 @@ def as_chain(request: Request, steps: Sequence[str]) -> Chain:
     return Chain(request.question, words, preference=request.preference, group=request.topic or None, id=request.id)
 
 
-def respond(model: Speaker, requests: Sequence[Request], sampling: Sampling, defensive: bool = True) -> list[Chain]:
+def respond(
+    model: Speaker, requests: Sequence[Request], sampling: Sampling, defensive: bool = True, seed: int = 0
+) -> list[Chain]:
     """The model's reply to each request. One without step markers is one step."""
-    replies = model.sample([policy_prompt(model.chat, request, defensive) for request in requests], sampling)
+    replies = model.sample([policy_prompt(model.chat, request, defensive) for request in requests], sampling, seed=seed)
     return [
         replace(as_chain(request, numbered_steps(reply.text)), finished=reply.finished)
         for request, (reply,) in zip(requests, replies, strict=True)
@@ -59,6 +63,8 @@ def imitate(
     **saving: Any,
 ) -> Path:
     """Fine-tune on `paths`, such as `best_paths`. A path that answers one of `requests` follows its conversation."""
+    cut = sum(not path.finished for path in paths)
+    require(not cut, f"The token limit cut {cut} of these paths. Leave them out, as `best_paths` does.")
     asked = {(request.question, request.preference): request for request in requests}
     chat, examples = Chat(load_tokenizer(locate(model), (tuning or Tuning()).placement)), []
     for path in paths:
@@ -88,10 +94,17 @@ def align(
     def steps(request: Sequence[int], steps: Sequence[Sequence[str]], **_: Any) -> Sequence[Sequence[float | None]]:
         return scorer([as_chain(requests[k], own) for k, own in zip(request, steps, strict=True)])
 
-    def outcome(request: Sequence[int], completions: Sequence[str], **_: Any) -> list[float | None]:
-        return [own[-1] for own in steps(request, list(map(numbered_steps, completions)))]
+    def outcome(request: Sequence[int], completion_ids: Sequence[Sequence[int]], **_: Any) -> list[float | None]:
+        whole = [k for k, tokens in enumerate(completion_ids) if not was_cut(decode, tokens, limit)]
+        scores = steps([request[k] for k in whole], [numbered_steps(decode(completion_ids[k])) for k in whole])
+        rewards = {k: own[-1] for k, own in zip(whole, scores, strict=True)}
+        return [rewards.get(k) for k in range(len(request))]
 
-    chat = Chat(load_tokenizer(locate(model), (tuning or Tuning()).placement))
+    tokenizer = load_tokenizer(locate(model), (tuning or Tuning()).placement)
+    decode: Callable[..., Any] = partial(tokenizer.decode, skip_special_tokens=True)
+    chat, limit = Chat(tokenizer), (settings or Grpo()).max_new_tokens
     rows = [{"prompt": policy_prompt(chat, request, defensive), "request": k} for k, request in enumerate(requests)]
     reward = outcome if form == "outcome" else StepReward(steps, form)
+    if isinstance(reward, StepReward):
+        reward.limit = limit
     return reinforce(model, rows, [reward], folder, settings, tuning, **saving)

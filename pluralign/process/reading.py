@@ -5,37 +5,69 @@
 # %% auto #0
 __all__ = ['error_findings', 'choice_findings', 'critic_findings', 'policy_findings']
 
-# %% ../../nbs/process/reading.ipynb #2e48e62f
+# %% ../../nbs/process/reading.ipynb #ede094c5
+from collections.abc import Mapping
+
 import pandas as pd
 
 from ..lab.display import interval_text
+from .checks import BASELINES
+from .judging import NEEDS, trusted_questions
 from ..stats.frames import labelled, pick
+from ..stats.verdicts import clear
 
-# %% ../../nbs/process/reading.ipynb #5632af2c
-def _against(rows: pd.DataFrame, names: dict[str, str]) -> str:
-    """How one model stands against each of its rivals."""
-    said = []
-    for row in rows[rows.versus.isin(list(names))].itertuples():
-        word = "clearly above" if row.low > 0 else "clearly below" if row.high < 0 else "not clearly different from"
-        said.append(f"{word} {names[row.versus]} ({interval_text(row, '+')})")
-    return "; ".join(said)
+# %% ../../nbs/process/reading.ipynb #306470ab
+_WORDS = {1: "clearly above", -1: "clearly below", 0: "not clearly different from"}
 
 
-def _standing(rows: pd.DataFrame, subject: str, names: dict[str, str]) -> list[str]:
-    against = _against(rows, names)
+def _judged(rows: pd.DataFrame, tested: pd.Series) -> pd.DataFrame:
+    """The rows, with a `sign` that is 0 unless the row is among those `tested` and is clear."""
+    return rows.assign(sign=clear(rows[tested]).reindex(rows.index, fill_value=0))
+
+
+def _standing(rows: pd.DataFrame, subject: str, names: Mapping[str, str]) -> list[str]:
+    """One model's figure, and how it stands against each rival in `names` and against the best baseline."""
+    baselines = rows[rows.versus.isin(list(BASELINES))].nsmallest(1, "value").versus
+    names = {**names, **{name: f"the best rule that needs no model, the {name}" for name in baselines}}
+    against = "; ".join(
+        f"{_WORDS[row.sign]} {names[row.versus]} ({interval_text(row, '+')})"
+        for row in rows[rows.versus.isin(list(names))].itertuples()
+    )
     return [
         f"{subject} {interval_text(row)}{': ' * bool(against)}{against}."
         for row in labelled(rows, versus="").itertuples()
     ]
 
+# %% ../../nbs/process/reading.ipynb #2d89bd5b
+_CONTROLS = {
+    "position": "position alone",
+    "random": "random scores",
+    "shuffled": "its own scores for other chains",
+}
+
+
+def _labels_finding(steps: pd.DataFrame, separation: pd.DataFrame) -> str:
+    gaps, none = steps.set_index("versus"), "There is no verdict on step labels against outcome labels there"
+    if (gaps.sign[list(_CONTROLS)] < 1).any():
+        return f"{none}: the step model is not clearly above every control."
+    if not (separation.sign > 0).any():
+        return f"{none}: the outcome model does not clearly tell wrong answers from right ones."
+    gap = gaps.loc["outcome"]
+    return f"There, the step model is {_WORDS[gap.sign]} the outcome model ({interval_text(gap, '+')})."
+
 
 def error_findings(metrics: pd.DataFrame) -> list[str]:
-    """The step model against the outcome model and the controls, on each data set."""
-    lines, rivals = [], {"outcome": "the outcome model", "position": "position alone", "random": "random scores"}
-    for data, rows in metrics.groupby("data", sort=False):
-        lines += _standing(
-            pick(rows, "score", method="steps"), f"At finding the first error in {data}, the step model scores", rivals
-        )
+    """The step model against the controls and the outcome model, on each data set."""
+    compared = (metrics.method == "steps") & (metrics.versus != "")
+    learnt = (metrics.method == "outcome") & (metrics.metric == "separation")
+    lines = []
+    for data, rows in _judged(metrics, compared | learnt).groupby("data", sort=False):
+        steps = pick(rows, "score", method="steps")
+        if steps.value.isna().all():
+            lines.append(f"The test chains of {data} are not both flawed and sound, so they give no score.")
+            continue
+        lines += _standing(steps, f"At finding the first error in {data}, the step model scores", _CONTROLS)
+        lines.append(_labels_finding(steps, pick(rows, "separation", method="outcome")))
         if len(lucky := pick(rows, "lucky_caught")):
             alarms = 1 - pick(rows, "sound_accuracy").set_index("method").value.reindex(lucky.method)
             caught = {row.method: interval_text(row) for row in lucky.itertuples()}
@@ -52,73 +84,87 @@ def choice_findings(metrics: pd.DataFrame) -> list[str]:
     if metrics.empty:
         return []
     plain, gaps = labelled(metrics, method="").set_index("way").value, labelled(metrics, versus="majority")
-    winners = ", ".join(f"{row.way} with {row.method}" for row in gaps[gaps.low > 0].itertuples())
+    winners = ", ".join(f"{row.way} with {row.method}" for row in gaps[clear(gaps) > 0].itertuples())
     return [
         f"On {metrics.n.max()} problems, one sample is right {plain['one sample']:.0%} of the time, the majority "
         f"{plain['majority']:.0%}, and at least one sample {plain['ceiling']:.0%}. "
         f"Clearly better than the majority: {winners or 'nothing'}."
     ]
 
-# %% ../../nbs/process/reading.ipynb #a811bbef
-def critic_findings(metrics: pd.DataFrame) -> list[str]:
-    """Whether the critic has learnt to rank options, whether it uses the preference, and whether personas move it."""
-    rows = pick(metrics, "ranking", condition="stated")
-    controls = {"hidden": "with the preference hidden", "swapped": "with it swapped"}
-    critic = {"untrained": "the model before training", **controls, "scalar_steps": "the scalar critic"}
-    lines = _standing(
-        labelled(rows, method="cdra"),
-        "The trained critic ranks the right option above a wrong one in a share of",
-        critic,
+# %% ../../nbs/process/reading.ipynb #0efc9106
+_SCALARS = {"scalar_outcome": "the scalar outcome reward", "scalar_steps": "the scalar step reward"}
+_VARIANTS = {"hidden": "itself with the preference hidden", "swapped": "itself with the preference swapped"}
+
+
+def _persona_findings(shifts: pd.DataFrame) -> list[str]:
+    if shifts.empty:
+        return []
+    moved = "; ".join(
+        f"{row.condition}, {interval_text(row, '+', 3)}" for row in shifts[clear(shifts) != 0].itertuples()
     )
-    lines += _standing(labelled(rows, method="scalar_steps"), "The scalar critic's share is", controls)
-    if len(shifts := pick(metrics, "shift", method="cdra")):
-        clear, largest = ((shifts.low > 0) | (shifts.high < 0)).sum(), shifts.loc[shifts.value.abs().idxmax()]
-        lines.append(
-            f"{clear} of {len(shifts)} personas clearly move the critic's score. The largest move is for "
-            f"{largest.condition}: {interval_text(largest, '+', 3)} on a scale from -1 to 1."
-        )
-    return lines
+    if not moved:
+        return [f"None of {len(shifts)} personas clearly moves the critic's score."]
+    return [f"Of {len(shifts)} personas, these clearly move the critic's score, which runs from -1 to 1: {moved}."]
+
+
+def critic_findings(metrics: pd.DataFrame) -> list[str]:
+    """Whether the critic writes critiques, how each reward ranks options, and whether personas move the critic."""
+    lines = [
+        f"{who} wrote a whole critique before its score for {row.value:.0%} of the options."
+        for method, who in {"cdra": "The trained critic", "untrained": "The model before training"}.items()
+        for row in pick(metrics, "critiqued", method=method, condition="stated").itertuples()
+    ]
+    rivals = {"untrained": "the model before training", **_SCALARS, **_VARIANTS}
+    subjects = {"cdra": "the trained critic", **_SCALARS}
+    rows = pick(metrics, "ranking", condition="stated")
+    rows = _judged(rows, rows.method.isin(list(subjects)) & rows.versus.isin([*rivals, *BASELINES]))
+    for method, who in subjects.items():
+        subject = f"{who.capitalize()} ranks the right option above a wrong one in a share of"
+        lines += _standing(labelled(rows, method=method), subject, rivals)
+    return lines + _persona_findings(pick(metrics, "shift", method="cdra"))
+
+# %% ../../nbs/process/reading.ipynb #72a50d8c
+_MEASURES = {
+    "accuracy": "multiple-choice accuracy",
+    "critic_score": "score from its own critic",
+    "following": "preference following",
+    "deep_strict": "strict deep alignment",
+    "misleading": "misleading risk",
+}
 
 
 def _judge_findings(metrics: pd.DataFrame) -> list[str]:
-    judged, checked = len(pick(metrics, "no_verdict", part="reply")), pick(metrics, "judge_accuracy")
-    if checked.empty and judged:
-        return ["There are no known items to check the judge on."]
+    checked, trusted = pick(metrics, "judge_accuracy"), trusted_questions(metrics)
     if checked.empty:
         return ["No judge was given, so no reply was judged."]
-    failed = (
-        ", which is not clearly better than chance. So there is no verdict on following, deep alignment or "
-        "misleading risk."
-    )
-    return [
-        f"On known items the judge is right {interval_text(row)} of the time{'.' if judged else failed}"
-        for row in checked.itertuples()
-    ]
+    lines = []
+    for words, passed in {"clearly": True, "not clearly": False}.items():
+        if len(rows := checked[checked.condition.isin(trusted) == passed]):
+            figures = "; ".join(f"{row.condition} {interval_text(row)}" for row in rows.itertuples())
+            lines.append(f"On known answers, the judge's accuracy is {words} above chance for: {figures}.")
+    failed = [_MEASURES.get(name, name) for name, needs in NEEDS.items() if not needs <= set(trusted)]
+    return lines + [f"So there is no verdict on these measures: {', '.join(failed)}."] * bool(failed)
 
 
 def policy_findings(metrics: pd.DataFrame) -> list[str]:
-    """CDRA beside the other methods, and the judge's standing in place of its verdicts if it has none."""
+    """The judge's standing, what was left out, and CDRA beside the other methods."""
     rivals = {
         "prompted": "prompting",
         "sft": "fine-tuning",
         "scalar_outcome": "outcome GRPO",
         "cdra_undefended": "CDRA without defence",
+        "hidden": _VARIANTS["hidden"],
     }
     lines = _judge_findings(metrics)
-    for metric, what in {"no_verdict": "lack a verdict", "cut_short": "met the token limit"}.items():
+    for metric, what in {"cut_short": "were cut by the token limit", "no_verdict": "lack a verdict"}.items():
         if (most := pick(metrics, metric, part="reply", versus="").value.max()) > 0:
-            lines.append(f"Up to {most:.0%} of a method's replies {what}.")
-    measures = {
-        "accuracy": "multiple-choice accuracy",
-        "critic_score": "score from its own critic",
-        "following": "preference following",
-        "deep_strict": "strict deep alignment",
-        "misleading": "misleading risk",
-    }
-    own = metrics[(metrics.method == "cdra") & metrics.condition.isin(["stated", ""])]
-    for data, rows in own.groupby("data", sort=False):
-        for metric, name in measures.items():
-            lines += _standing(
-                pick(rows, metric), f"On {data}, CDRA's {name} is", rivals | {"hidden": "with the preference hidden"}
-            )
+            lines.append(f"Up to {most:.0%} of a method's replies {what}, and are left out of its measures.")
+    if len(rewritten := pick(metrics, "rewritten", method="cdra")) and not rewritten.value.any():
+        lines.append("GRPO changed none of CDRA's replies, so its figures do not test the alignment stage.")
+    own = metrics[
+        (metrics.method == "cdra") & metrics.condition.isin(["stated", ""]) & metrics.metric.isin(list(_MEASURES))
+    ]
+    for data, rows in _judged(own, own.versus.isin([*rivals, *BASELINES])).groupby("data", sort=False):
+        for metric, name in _MEASURES.items():
+            lines += _standing(pick(rows, metric), f"On {data}, CDRA's {name} is", rivals)
     return lines

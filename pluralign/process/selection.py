@@ -10,14 +10,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..core.errors import require, unknown
 from ..core.files import fingerprint
 from ..data.chains import Chain
 from ..lm.answers import split_answer
-from .solving import Solver, final_answer, lines, solution
+from .solving import Solver, final_answer, has_step, lines, solution
 from ..stats.frames import mean_rows
 
 # %% ../../nbs/process/selection.ipynb #3bab9575
@@ -34,7 +33,7 @@ def chain_score(scores: Sequence[float], aggregate: str = "min") -> float:
 
 def vote(samples: Sequence[Chain], weights: Sequence[float] = (), best_only: bool = False) -> Chain:
     """A sample with the winning answer: by count, by the sum of `weights`, or with `best_only` by the largest."""
-    answers = [final_answer("\n".join(chain.steps), chain.target or "", chain.finished) for chain in samples]
+    answers = [final_answer("\n".join(c.steps), c.target or "") if c.finished else None for c in samples]
     totals: dict[str | None, float] = {}
     for answer, weight in zip(answers, weights or [1] * len(samples), strict=True):
         if answer is not None:
@@ -60,10 +59,10 @@ def beam_search(
         if not growing:
             break
         asked, begun = [problems[k] for k, _ in growing], [steps for _, steps in growing]
-        written = solver.go_on(asked, begun, branches, seed + depth)
+        written = solver.go_on(asked, begun, branches, seed + depth, one_step=True)
         beams = [{steps: done for steps, done in beam.items() if done} for beam in beams]
         for (k, steps), own in zip(growing, written, strict=True):
-            for one in own:
+            for one in filter(has_step, own):
                 new = lines(one.text)
                 ended = not new or (one.finished and len(new) == 1)
                 beams[k][(*steps, *new[:1])] = ended or bool(split_answer(new[0])[1])
@@ -73,7 +72,7 @@ def beam_search(
             value = {steps: chain_score(next(scored), aggregate) for steps in beam}
             beams[k] = {steps: beam[steps] for steps in sorted(beam, key=value.__getitem__, reverse=True)[:width]}
     return [
-        solution(problem, max(beam, key=beam.__getitem__), 0, any(beam.values()))
+        solution(problem, max(beam, key=beam.__getitem__, default=()), 0, any(beam.values()))
         for problem, beam in zip(problems, beams, strict=True)
     ]
 
@@ -92,7 +91,7 @@ def grade_choices(
     """
     spans = [slice(k, k + n) for k in range(0, len(samples), n)]
     right: dict[tuple[str, str], Sequence[Any]] = {
-        ("one sample", ""): [np.mean([bool(chain.correct) for chain in samples[span]]) for span in spans],
+        ("one sample", ""): [pd.Series([c.correct for c in samples[span]], dtype=float).mean() for span in spans],
         ("majority", ""): [vote(samples[span]).correct for span in spans],
         ("ceiling", ""): [any(chain.correct for chain in samples[span]) for span in spans],
     }
@@ -101,9 +100,10 @@ def grade_choices(
         right["weighted vote", method] = [vote(samples[span], scores[span]).correct for span in spans]
         right["beam search", method] = [chain.correct for chain in searched.get(method, ())]
     rows = [
-        (way, method, problem.id, fingerprint(problem.cluster), float(value))
+        (way, method, problem.id, fingerprint(problem.cluster), float(value or 0))
         for (way, method), values in right.items()
-        for problem, value in zip(problems, values, strict=False)
+        for problem, span, value in zip(problems, spans, values, strict=False)
+        if any(chain.finished for chain in samples[span])
     ]
     return pd.DataFrame(rows, columns=["way", "method", "id", "cluster", "right"])
 

@@ -66,7 +66,7 @@ class Bud(NamedTuple):
 
 
 def propose(teacher: Speaker, buds: Sequence[Bud], sampling: Sampling, seed: int = 0) -> list[str | None]:
-    """The teacher's next step for each bud, in whole sentences; None if it wrote none."""
+    """The teacher's next step for each bud; None if it wrote none, or the token limit cut it."""
     prompts = [
         teacher.chat.prompt(
             f"You help an assistant to think about a user, step by step.\n\nPreference: {bud.request.preference}\n"
@@ -76,11 +76,8 @@ def propose(teacher: Speaker, buds: Sequence[Bud], sampling: Sampling, seed: int
         )
         for bud in buds
     ]
-    replies = [reply for (reply,) in teacher.sample(prompts, sampling, seed=seed)]
-    sentences = [
-        split_steps(reply.text.rpartition("</think>")[2], "sentences")[: None if reply.finished else -1]
-        for reply in replies
-    ]
+    texts = [reply.text if reply.finished else "" for (reply,) in teacher.sample(prompts, sampling, seed=seed)]
+    sentences = [split_steps(text.rpartition("</think>")[2], "sentences") for text in texts]
     return [" ".join(step_parts("".join(own))[1].split()) or None for own in sentences]
 
 # %% ../../nbs/process/trees.ipynb #0271c921

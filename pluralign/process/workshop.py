@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ..core.progress import say
 from ..data.chains import Chain
 from ..data.records import Records
@@ -56,7 +58,12 @@ class Workshop:
         `key` stands for whatever in `more` decides the result.
         """
         folder = train_once(self.roster, name, partial(train, **more), start, data, settings, self.tuning, key)
-        self.updates[name] = read_about(folder)["log"][-1]["step"]
+        log = pd.DataFrame(read_about(folder)["log"])
+        self.updates[name] = int(log.step.iloc[-1])
+        if "completions/clipped_ratio" in log and (cut := log["completions/clipped_ratio"].mean()):
+            self.note(f"{name}: the token limit cut {cut:.0%} of the rollouts, and what it cut got no reward.")
+        if "steps/missing" in log and (missing := log["steps/missing"].mean()):
+            self.note(f"{name}: {missing:.0%} of the rollouts' steps had no score.")
         return folder
 
     def step_scores(self, model: str, chains: Sequence[Chain]) -> list[list[float]]:
@@ -67,4 +74,5 @@ class Workshop:
             self.roster.unload()
             return load_step_model(model, self.tuning.placement).score_chains(chunk)
 
-        return self.run.in_chunks("steps", locate(model, needs="model").revision, chains, compute, 1024)
+        key = [locate(model, needs="model").revision, self.tuning.placement]
+        return self.run.in_chunks("steps", key, chains, compute, 1024)
