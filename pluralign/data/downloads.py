@@ -13,7 +13,8 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from ..core.files import cache_folder, replacing
+from ..core.files import cache_folder
+from ..core.folders import rewriting
 from .requests import FORMS
 
 # %% ../../nbs/data/downloads.ipynb #d6536ca2
@@ -165,8 +166,7 @@ def download_valueprism(folder: Path) -> None:
     """Its `full` and `explanation` configurations, as Parquet."""
     from datasets import load_dataset
 
-    with replacing(folder) as draft:
-        draft.mkdir()
+    with rewriting(folder) as draft:
         for configuration in ("full", "explanation"):
             for split, rows in load_dataset("allenai/ValuePrism", configuration).items():
                 rows.to_parquet(draft / f"{configuration}-{split}.parquet")
@@ -176,5 +176,5 @@ def download_deeppref(folder: Path) -> None:
     """Its whole repository."""
     from huggingface_hub import snapshot_download
 
-    with replacing(folder) as draft:
+    with rewriting(folder) as draft:
         snapshot_download("TencentBAC/DeepPref", repo_type="dataset", local_dir=draft)

@@ -73,6 +73,11 @@ class OwnSource(Source):
 
     account: tuple[tuple[str, str], ...] = ()
 
+    @property
+    def private(self) -> bool:
+        """A data set on the hub may be private too."""
+        return True
+
     def facts(self) -> dict[str, str]:
         """What it is, and how it was read."""
         return super().facts() | dict(self.account)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from ..core.errors import require
-from ..core.files import fingerprint
+from ..core.files import fingerprint, secret_of
 from .previews import SHOWN, preview
 
 # %% ../../nbs/data/records.ipynb #4fed522e
@@ -95,6 +95,11 @@ class Source:
     restricted: bool = False  # its text must stay out of a published run
     answer_first: bool = False  # its files always list the right option first
 
+    @property
+    def private(self) -> bool:
+        """Whether it is the user's own, so that neither its text nor its ids may be published."""
+        return self.terms == Source.terms
+
     def facts(self) -> dict[str, str]:
         """What it is, and whose."""
         return {"data": f"{self.name}: {self.about}", "labelled by": self.labelled_by, "terms": self.terms}
@@ -122,6 +127,11 @@ class Records(list[R]):
     def digest(self) -> str:
         """A hash of the records."""
         return fingerprint(list(self))
+
+    @property
+    def secret(self) -> str:
+        """A key that only someone who has the records can compute."""
+        return secret_of(list(self))
 
     def sizes(self) -> dict[str, int]:
         """How much there is."""

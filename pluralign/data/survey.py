@@ -18,7 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..core.errors import require, unknown
-from ..core.files import fingerprint
+from ..core.files import fingerprint, secret_of
 from .previews import SHOWN, preview
 from .records import Source, normal, sample_keys
 
@@ -161,6 +161,11 @@ class Survey:
     def digest(self) -> str:
         """A hash of the questions, groups and answers."""
         return fingerprint(self.questions, self.groups, self.counts[self.counts > 0].round(6).tolist())
+
+    @property
+    def secret(self) -> str:
+        """A key that only someone who has the survey can compute."""
+        return secret_of(self.questions, self.counts[self.counts > 0].round(6).tolist())
 
     def facts(self) -> dict[str, str | int]:
         """What a reader of a result should know about this data."""

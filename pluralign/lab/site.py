@@ -19,7 +19,8 @@ import nbformat
 import yaml
 
 from ..core.errors import UserError, require
-from ..core.files import cache_folder, replacing
+from ..core.files import cache_folder
+from ..core.folders import replaceable, rewriting
 from ..core.progress import say
 from .findings import findings_page
 from .parameters import shipped
@@ -131,14 +132,14 @@ def _stand_alone(site: Path) -> None:
 
 def build_site(runs: Path, output: Path, reference: str = "") -> Path:
     """Render the site into `output`; returns its front page. In the checkout, also the notebooks and `reference`."""
-    ours = not output.exists() or not any(output.iterdir()) or (output / "site_libs").is_dir()
-    require(ours, f"{output} holds files that are not a site, and would be replaced. Choose another --output.")
+    require(not output.is_file(), f"{output} is a file. Give --output a folder.")
+    replaceable(output, ["index.html", "findings.html", "search.json"])
     with tempfile.TemporaryDirectory() as scratch:
         gather(runs, Path(scratch), notebooks := Path.cwd() == shipped())
         if notebooks:
             (Path(scratch) / "reference.qmd").write_text(reference, encoding="utf-8")
         subprocess.run([*quarto_command(), "render", scratch, "--no-execute"], check=True)
         _stand_alone(Path(scratch) / "_site")
-        with replacing(output) as draft:
-            shutil.copytree(Path(scratch) / "_site", draft)
+        with rewriting(output) as draft:
+            shutil.copytree(Path(scratch) / "_site", draft, dirs_exist_ok=True)
     return output / "index.html"

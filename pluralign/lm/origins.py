@@ -23,8 +23,13 @@ from .tiny import TINY, tiny_folder
 
 # %% ../../nbs/lm/origins.ipynb #5f9626fc
 @cache
-def _weights_hash(path: Path, modified: int) -> str:
+def _hash_as_of(path: Path, *state: int) -> str:
     return file_hash(path)
+
+
+def _weights_hash(path: Path) -> str:
+    state = path.stat()  # a copy can keep a file's time of modification, but not its time of change
+    return _hash_as_of(path, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Origin:
             return self.commit
         weights = sorted([*self.folder.glob("*.safetensors"), *self.folder.glob("*model*.bin")])
         weights = weights or sorted(self.folder.glob("*.pt"))
-        return fingerprint([_weights_hash(path, path.stat().st_mtime_ns) for path in weights])
+        return fingerprint([_weights_hash(path) for path in weights])
 
     @property
     def identity(self) -> str:
@@ -59,6 +64,27 @@ class Origin:
         files = [] if self.commit else sorted(self.folder.iterdir())
         settings = [file_hash(path) for path in files if path.suffix in (".json", ".jinja", ".txt")]
         return fingerprint(self.revision, settings, self.base and self.base.identity)
+
+# %% ../../nbs/lm/origins.ipynb #fdf6205d
+def _local_base(adapter: Path, named: str) -> str:
+    """The base of the `adapter` in this folder, which its configuration has `named`."""
+    about = read_json(adapter / "pluralign.json") if (adapter / "pluralign.json").exists() else {}
+    if len(revision := about.get("base_revision", "")) in (0, 40):  # another tool's adapter, or a commit on the hub
+        return named
+    ends = [Path(*Path(named).parts[k:]) for k in range(Path(named).is_absolute(), len(Path(named).parts))]
+    places = [Path(named), *(parent / end for parent in adapter.parents for end in ends)]
+    places += [tiny_folder(about["base_model"])] if about["base_model"] in TINY else []
+    found = [place for place in places if (place / "config.json").exists()]
+    for place in found:
+        if Origin(named, str(place), None, place).revision == revision:
+            return str(place)
+    if not found and not Path(named).is_absolute():  # the base has since been put on the hub
+        return named
+    state = "has changed since the adapter was trained" if found else "is gone"
+    raise UserError(
+        f"The base model of {adapter}, {found[0] if found else named}, {state}. Put the original back, give its "
+        "folder as base_model_name_or_path in adapter_config.json, or train the adapter again."
+    )
 
 # %% ../../nbs/lm/origins.ipynb #f3b1435b
 @cache  # so that a name means one revision for as long as this process runs
@@ -94,7 +120,7 @@ def locate(name: str | Path, revision: str | None = None, needs: Literal["lm", "
         require(adapter.get("base_model_name_or_path"), f"The adapter {name!r} does not name its base model.")
         classifies = adapter.get("task_type") == "SEQ_CLS"
         require(needs != "lm" or not classifies, f"{name!r} is a reward model, not a language model.")
-        base = locate(adapter["base_model_name_or_path"], adapter.get("revision"), needs)
+        base = locate(_local_base(folder, adapter["base_model_name_or_path"]), adapter.get("revision"), needs)
         return Origin(name, location, commit, folder, base)
     configured = (folder / "config.json").exists()
     if needs == "weights" or (needs == "model" and configured):

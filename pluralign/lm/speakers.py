@@ -83,8 +83,8 @@ def load_speaker(name: str | Path, placement: Placement | None = None) -> Speake
 
 
 def revision_of(name: str) -> str:
-    """What identifies a model's weights. For a served one, only its name can."""
-    return str(public(name)) if is_served(name) else locate(name, needs="model").revision
+    """What identifies a model, with its base, tokenizer and configuration. For a served one, only its name can."""
+    return str(public(name)) if is_served(name) else locate(name, needs="model").identity
 
 # %% ../../nbs/lm/speakers.ipynb #ec3e90b5
 class _Named(Protocol):

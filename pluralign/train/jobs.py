@@ -7,6 +7,7 @@ __all__ = ['Monitor', 'M', 'P', 'training_order', 'Job', 'fitting']
 
 # %% ../../nbs/train/jobs.ipynb #b6b1daef
 import copy
+import glob
 import inspect
 import math
 import os
@@ -23,9 +24,8 @@ import torch
 from accelerate.utils import gather_object
 from transformers import PreTrainedModel, PrinterCallback, Trainer, TrainerCallback, TrainerState
 
-from ..core.errors import require
 from ..core.files import fingerprint
-from ..core.progress import progress
+from ..core.progress import progress, say
 from ..core.stopping import Stopped, stop_request
 from ..lab.record import public
 from ..lm.lengths import leave_out
@@ -36,9 +36,10 @@ from ..lm.origins import Origin
 from ..lm.placement import launched
 from ..lm.reward import RewardModel
 from ..lm.sharded import is_sharded, whole_copy
+from .divergence import StopWhenDiverged
 from .launch import launch, launch_config
 from .resuming import StopWhenAsked, last_checkpoint
-from .saving import save_model
+from .saving import check_folder, save_model
 from .tuning import Tuning
 
 # %% ../../nbs/train/jobs.ipynb #be85502f
@@ -100,12 +101,8 @@ class Job(Generic[M]):
     ) -> None:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         self.start, self.folder, self.tuning = start, Path(folder), tuning
-        require(
-            not self.folder.exists() or (self.folder / "pluralign.json").exists() or not any(self.folder.iterdir()),
-            f"{self.folder} holds files that are not a model of ours. Choose a new folder.",
-        )
-        # Other settings never resume these checkpoints, unless they change only memory.
-        key = fingerprint(self.start.revision, replace(tuning, micro_batch=1), inputs)
+        check_folder(self.folder, start)
+        key = fingerprint(self.start.identity, replace(tuning, micro_batch=1), inputs)  # which changes only memory
         self.checkpoints = (work or self.folder.parent) / f"{self.folder.name}-checkpoints-{key}"
         self.lm = load(start, tuning)
 
@@ -137,11 +134,14 @@ class Job(Generic[M]):
             "save_steps": math.ceil(tuning.checkpoint_steps / save_multiple) * save_multiple,
             "save_total_limit": 2,
             "logging_steps": 1,
+            "logging_nan_inf_filter": False,
             "disable_tqdm": True,
             "report_to": [name for name in tuning.report_to if name != "none"],
         }
         config = kind(**common | own)
         config._n_gpu = min(config.n_gpu, 1)  # with several in sight, the trainer would multiply the batch
+        self.checkpoints = gather_object([self.checkpoints])[0]  # a reward's state can differ between processes
+        config.output_dir = str(self.checkpoints)
         return config
 
     def run(
@@ -154,12 +154,16 @@ class Job(Generic[M]):
         """Train from the last checkpoint, save the model with `about`, and remove the checkpoints."""
         accelerator, args = trainer.accelerator, trainer.args
         trainer.remove_callback(PrinterCallback)
+        trainer.add_callback(StopWhenDiverged(self.folder.name))
         trainer.add_callback(_Watch(self.folder.name, monitor and partial(self._read, monitor, trainer), readings))
         if args.bf16 or args.fp16:  # PEFT leaves a new head in the model's precision
             for weight in (weight for weight in trainer.model.parameters() if weight.requires_grad):
                 weight.data = weight.data.float()
         with accelerator.main_process_first():
             checkpoint = last_checkpoint(self.checkpoints)
+        others = self.checkpoints.parent.glob(f"{glob.escape(self.folder.name)}-checkpoints-*/checkpoint-*")
+        if not checkpoint and (other := next(others, None)):
+            say(f"Starting anew. {other.parent} is kept, but was made with another model, data, reward or setting.")
         per_update = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
         if args.max_steps == 1 or (args.max_steps < 0 and len(trainer.train_dataset) <= per_update):
             args.warmup_steps = 0  # a warm-up starts at a rate of 0, so a single update would change nothing
@@ -197,7 +201,8 @@ class Job(Generic[M]):
         save_model(model, self.lm.tokenizer, self.start, self.folder, about)
         for path in self.checkpoints.glob("checkpoint-*"):
             shutil.rmtree(path)
-        (self.checkpoints / "README.md").unlink(missing_ok=True)  # TRL's card for them
+        for path in [self.checkpoints / "README.md", *self.checkpoints.glob("reward-*.json")]:  # the card is TRL's
+            path.unlink(missing_ok=True)
         if not any(self.checkpoints.iterdir()):  # a tracker may have left its logs
             self.checkpoints.rmdir()
 

@@ -16,9 +16,12 @@ from typing import Any
 import numpy as np
 import trl
 from datasets import Dataset
+from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
+from trl.trainer.utils import is_async_callable
 
 from ..core.errors import require
+from ..core.identity import code_identity
 from ..lm.chat import Chat
 from ..lm.loading import no_hub_kernels
 from ..lm.model import LM
@@ -26,6 +29,8 @@ from ..lm.origins import locate
 from ..lm.sampling import Sampling
 from .grpo import TreeGRPOTrainer
 from .jobs import Job, Monitor, fitting
+from .resuming import witnessed
+from .step_rewards import StepReward
 from .tuning import Tuning, trainable_lm
 
 # %% ../../nbs/train/reinforced.ipynb #b921f00b
@@ -71,9 +76,11 @@ class _Trainer(TreeGRPOTrainer):
         return Chat(self.processing_class).encode(prompts), None, {}
 
 
-def _given_policy(reward: Reward, name: str, job: Job[LM]) -> Reward:
-    if "lm" not in inspect.signature(reward).parameters:
+def _for_trainer(reward: Reward, name: str, number: int, job: Job[LM]) -> Reward:
+    if is_async_callable(reward) or isinstance(reward, StepReward | nn.Module):  # the trainer must see what they are
         return reward
+    if "lm" not in inspect.signature(reward).parameters:
+        return witnessed(reward, name, job.checkpoints / f"reward-{number}.json")
 
     def call(**arguments: Any) -> Sequence[float | None]:
         return reward(lm=job.current(), **arguments)
@@ -101,7 +108,8 @@ def reinforce(
     settings, tuning = settings or Grpo(), tuning or Tuning()
     names = [getattr(reward, "__name__", type(reward).__name__) for reward in rewards]
     weights = list(reward_weights or [1.0] * len(rewards))
-    job = Job(locate(model), trainable_lm, folder, tuning, [list(rows), settings, names, weights, about], work)
+    inputs = [list(rows), settings, code_identity(rewards), weights, about]
+    job = Job(locate(model), trainable_lm, folder, tuning, inputs, work)
     lm = job.lm
     lengths = [len(tokens) + settings.max_new_tokens for tokens in lm.chat.encode([row["prompt"] for row in rows])]
     ids = (row.get("id", f"prompt {k + 1}") for k, row in enumerate(rows))
@@ -131,7 +139,7 @@ def reinforce(
         trust_remote_code=tuning.placement.trust_remote_code,
     )
     data = Dataset.from_list(list(rows)).select(order)
-    given = [_given_policy(reward, name, job) for reward, name in zip(rewards, names, strict=True)]
+    given = [_for_trainer(reward, names[k], k, job) for k, reward in enumerate(rewards)]
     with no_hub_kernels():  # for the reference model
         trainer = _Trainer(lm.model, given, config, data, processing_class=lm.tokenizer)
     if trainer.ref_model is not None:  # TRL reads it from disk, without a merged adapter or a pinned revision
