@@ -5,6 +5,7 @@ import traceback
 from base64 import b64encode
 from pathlib import Path
 
+import nbformat
 import pytest
 from hypothesis import settings
 from IPython.core.formatters import DisplayFormatter
@@ -73,6 +74,30 @@ def no_kernel(monkeypatch):
 
     monkeypatch.setattr("pluralign.lab.display.display", display)
     monkeypatch.setitem(papermill_engines._engines, None, Here)
+
+
+@pytest.fixture
+def open_notebook(tmp_path, monkeypatch):
+    """An experiment as in JupyterLab: its namespace, with the `smoke` values, and a way to run its code cells."""
+    from pluralign.lab.parameters import find_experiment
+    from pluralign.lab.profiles import resolve
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pluralign.lab.display.display", lambda *_, **__: None)
+
+    def opened(name, **changes):
+        experiment = find_experiment(name)
+        names = resolve(experiment, "smoke", changes)
+        cells = [cell.source for cell in nbformat.read(experiment.path, 4).cells if cell.cell_type == "code"][1:]
+
+        def run_cells(*marks):
+            for source in cells:
+                if not marks or any(mark in source for mark in marks):
+                    exec(source, names)
+
+        return names, run_cells
+
+    return opened
 
 
 @pytest.fixture

@@ -109,7 +109,7 @@ def test_a_users_run_from_start_to_rerun(tmp_path, monkeypatch, capsys):
 
     run = Run(folder)
     record = run.record
-    assert (record["format"], record["status"], record["seed"]) == (1, "finished", 0)
+    assert (record["format"], record["status"], record["seed"]) == (2, "finished", 0)
     assert record["parameters"].keys() == find_experiment("steer").parameters.keys()
     assert record["models"]["tiny"]["path"].startswith("tree") and record["data"]["mine.jsonl"]["hash"]
     assert len(record["functions"]["mine.py:varied"]["hash"]) == 64
@@ -123,7 +123,7 @@ def test_a_users_run_from_start_to_rerun(tmp_path, monkeypatch, capsys):
     assert (folder / "tables" / "results.tex").exists()
     for name in ("run.json", "index.ipynb", "index.html", "metrics.csv"):
         assert not re.search(f"{tmp_path}|{sys.prefix}", (folder / name).read_text()), name
-    pd.testing.assert_frame_equal(measure(pd.read_parquet(folder / "items.parquet")), run.metrics, atol=1e-5)
+    pd.testing.assert_frame_equal(measure(pd.read_parquet(folder / "private/items.parquet")), run.metrics, atol=1e-5)
 
     assert "exists" in pluralign(*args, cwd=here, status=2).stderr
     assert "metrics match" in pluralign("rerun", "mine", "--name", "again", cwd=here).stdout

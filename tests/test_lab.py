@@ -68,7 +68,7 @@ def test_a_run_refuses_data_that_changed_and_a_later_format(tmp_path):
     run.uses("data", "mine.csv", hash="a")
     with pytest.raises(UserError, match=r"mine\.csv has changed"):
         run.uses("data", "mine.csv", hash="b")
-    run.update(format=2)
+    run.update(format=3)
     with pytest.raises(UserError, match="later pluralign"):
         Run(run.folder)
 

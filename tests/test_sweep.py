@@ -20,6 +20,7 @@ from pluralign import UserError
 from pluralign.cli.main import main
 from pluralign.lab.parameters import experiments
 from pluralign.lab.run import Run
+from pluralign.stats.frames import mean_rows
 from pluralign.sweep.comparison import compare, write_summary
 from pluralign.sweep.folder import Sweep
 from pluralign.sweep.grid import grids, parse_grid, read_grid
@@ -102,7 +103,8 @@ def finished(text, rows_of):
     sweep = Sweep(parse_grid(STEER + text), "sweep")
     for point, run in zip(sweep.points, sweep.prepare(sweep.points), strict=True):
         if (rows := rows_of(point.parameters)) is not None:
-            run.finish(pd.DataFrame(rows).assign(metric="accuracy", low=0.1, high=0.9, n=5), pd.DataFrame(), "")
+            own = pd.DataFrame(rows).assign(metric="accuracy", n=5)
+            run.finish(own.assign(low=own.value - 0.2, high=own.value + 0.2), pd.DataFrame(), "")
     return sweep
 
 
@@ -118,8 +120,9 @@ def test_differences_are_paired_by_seed_and_by_the_other_axes():
     for shots, seeds in {1: slice(4), 2: slice(1, 4)}.items():
         row, (theirs, ours) = shown.loc["2", str(shots)], values[:, shots]
         paired = stats.ttest_rel(ours[seeds], theirs[seeds]).confidence_interval()
-        assert [row.difference_low, row.difference_high] == pytest.approx(paired, abs=1e-4)
-        assert [row.low, row.high] == pytest.approx(stats.ttest_1samp(ours, 0).confidence_interval(), abs=1e-4)
+        alone = stats.ttest_1samp(ours, 0).confidence_interval()
+        assert row.difference_high - row.difference_low == pytest.approx(np.hypot(np.ptp(paired), 0.4 * 2**0.5), 1e-3)
+        assert row.high - row.low == pytest.approx(np.hypot(np.ptp(alone), 0.4), 1e-3)
         assert (row.n, row.difference_n) == (4, len(ours[seeds]))
     assert shown.loc["1"].difference_value.isna().all()
 
@@ -128,10 +131,43 @@ def test_one_seed_keeps_the_runs_interval_and_a_baseline_may_be_a_method():
     rows = [{"method": "sft", "value": 0.5, "data": "a_1"}, {"method": "=$5 & $6", "value": 0.7, "data": "b"}]
     sweep = finished("grid: {data: [x, y]}\nbaseline: {method: sft}", lambda _: [{**r, "data": "x"} for r in rows])
     table = write_summary(sweep).table()
-    assert table.loc["y", "=$5 & $6"].tolist() == ["0.700 [0.100, 0.900]", "+0.200 [no interval]", 1, "items"]
+    assert table.loc["y", "=$5 & $6"].tolist() == [
+        "0.700 [0.500, 0.900]",
+        "+0.200 [-0.083, +0.483]",
+        "unpaired",
+        1,
+        "items",
+    ]
     assert r"=\$5 \& \$6" in Path("sweep/summary.tex").read_text() and ",'=$5" in Path("sweep/summary.csv").read_text()
     shutil.rmtree("sweep")
     assert compare(finished("grid: {data: [x, y]}", lambda _: rows)).shown.index.names[-1] == "data tested"
+
+
+def test_seeds_that_agree_keep_the_items_uncertainty():
+    (row,) = compare(finished("seeds: [0, 1, 2]", lambda _: [{"value": 0.23}])).shown.itertuples()
+    assert (row.low, row.high, row.interval) == (pytest.approx(0.03), pytest.approx(0.43), "items and seeds")
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_difference_is_paired_where_the_items_are_shared(shared):
+    sweep = Sweep(parse_grid(STEER + "grid: {lora_rank: [1, 2]}\nseeds: [0, 1]\nbaseline: {lora_rank: 1}"), "sweep")
+    for point, run in zip(sweep.points, sweep.prepare(sweep.points), strict=True):
+        rank, ids = point.parameters["lora_rank"], np.arange(100)
+        items = pd.DataFrame({"id": ids + 100 * rank * (not shared), "cluster": ids, "accuracy": ids < 40 + 10 * rank})
+        metrics = pd.DataFrame(mean_rows(items.set_index(["id", "cluster"]), method="sft"))
+        run.finish(metrics, pd.concat([items.assign(method="sft"), items.assign(method="direct", accuracy=False)]), "")
+    row = compare(sweep).shown.loc["2"]
+    assert row.difference_value == pytest.approx(0.1) and row.difference_paired == (row.difference_low > 0) == shared
+
+
+def test_finished_points_are_not_reused_once_their_data_has_changed(capsys):
+    rows = "".join(f"Question {k}?,yes,no,{'AB'[k % 2]},group {k % 3}\n" for k in range(40))
+    Path("mine.csv").write_text("question,option_a,option_b,answer,perspective\n" + rows)
+    sweep = finished(text := "parameters: {data: mine.csv, methods: direct}", lambda _: [{"value": 1}])
+    sweep.run_of(sweep.points[0]).uses("data", "mine.csv", hash="as it was then")
+    Path("mine.yaml").write_text(STEER + text)
+    assert main(["sweep", "mine.yaml", "--runs", ".", "--name", "sweep"]) == 2
+    assert "mine.csv has changed since" in capsys.readouterr().err
 
 
 def test_the_figure_has_a_panel_for_each_metric_and_names_only_what_differs():

@@ -56,7 +56,7 @@ def record_data(run: Run, data_sets: Sequence[Any]) -> None:
     require(len(set(names)) == len(names), f"{max(names, key=names.count, default='')} is given twice. Give it once.")
     for data in data_sets:
         size = len(data.questions) if isinstance(data, Survey) else len(data)
-        run.uses("data", data.source.name, hash=data.digest, items=size, left_out=dict(data.left_out))
+        run.reads(data, size)
 
 
 def record_model(run: Run, origin: Origin) -> None:

@@ -23,26 +23,34 @@ from ..data.own import choice_row, table_choices
 from ..data.records import Choice
 from ..data.tables import SUFFIXES, Table, read_table, table_suffix
 from ..faithful.edits import load_edit
+from ..lab.run import Run
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
 from ..steer.policy import load_policy
 from ..train.saving import read_about
 
-# %% ../../nbs/cli/ask.ipynb #034d9fc8
+# %% ../../nbs/cli/ask.ipynb #c9d23b16
 def _model(name: str) -> str:
-    """`name`, or for a run's folder the model that it trained last."""
+    """`name`, or for a run's folder its final model."""
     if not (Path(name) / "run.json").exists():
         return name
-    saved = sorted(Path(name).glob("models/[!.]*/pluralign.json"), key=lambda path: path.stat().st_mtime)
-    saved = [path for path in saved if "template" in read_json(path)] or saved  # a run may hold reward models too
+    saved = {path.parent: read_json(path) for path in sorted(Path(name).glob("models/[!.]*/pluralign.json"))}
+    saved = {path: about for path, about in saved.items() if "template" in about} or saved  # before reward models
     edited = (Path(name) / "models" / "edit.safetensors").exists()
     require(not edited, f"{name} made an edit, not a model. Name the model that it is for, and add --edit {name}.")
     require(
         saved, f"{name} has no trained model in models/. A published run leaves them out: `pluralign rerun` makes them."
     )
-    if len(saved) > 1:
-        say(f"Asking {saved[-1].parent}. The run also has: {', '.join(p.parent.name for p in saved[:-1])}.")
-    return str(saved[-1].parent)
+    if len(saved) == 1:
+        return str(*saved)
+    metrics = Run(name).metrics if (Path(name) / "metrics.csv").exists() else {}
+    methods = list(dict.fromkeys(metrics.get("method", [])))
+    tested = [path for method in methods for path, about in saved.items() if about.get("method") == method]
+    starts = {Path(saved[path].get("started_from", "")).name for path in tested}
+    final = [path for path in tested if path.name not in starts]
+    require(final, f"{name} has several models. Name one: {', '.join(map(str, saved))}.")
+    say(f"Asking {final[-1]}. The run also has: {', '.join(path.name for path in saved if path != final[-1])}.")
+    return str(final[-1])
 
 # %% ../../nbs/cli/ask.ipynb #edbfba2f
 def _file_choices(table: Table, options: Sequence[str], perspective: str | None, about: dict[str, Any]) -> list[Choice]:

@@ -62,8 +62,7 @@ def sweep(args: Namespace) -> int:
     own = Sweep(_completed(grid, args, slurm), args.runs / (args.name or Path(args.grid).stem))
     left = own.unfinished()
     say(f"{len(own.points) - len(left)} of {len(own.points)} points have finished.")
-    if left:
-        check_points(grid.experiment, left, elsewhere=args.check or bool(slurm))
+    own.require_same_inputs(check_points(grid.experiment, own.points, elsewhere=args.check or bool(slurm) or not left))
     if args.check:
         print(f"Found no mistake in the {len(left)} points that are left.")
         return 0

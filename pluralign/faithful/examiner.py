@@ -77,7 +77,7 @@ class Examiner:
         for choices in (load_choices(name, labelled=True, seed=seed) for name in data):
             name = choices.source.name
             require(name not in self.data, f"{name} is given twice. Give it once, or rename one of the files.")
-            run.uses("data", name, hash=choices.digest, items=len(choices), left_out=choices.left_out)
+            run.reads(choices, len(choices))
             self.data[name] = choices
         self.roster.declare(procedure.model, weights_for)
         self.template, self.opening = wording(procedure.model, procedure.answer_style, procedure.opening)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COLOURS', 'theme', 'interval_plot', 'interval_text', 'interval_table', 'legend_below', 'show_figure', 'show_table',
-           'show_heading', 'show_lines', 'show_record', 'show_quotes']
+           'show_heading', 'show_lines', 'show_data', 'show_record', 'show_quotes']
 
 # %% ../../nbs/lab/display.ipynb #51f960f7
 import base64
@@ -25,6 +25,7 @@ from matplotlib.figure import Figure
 
 from ..core.files import replacing
 from ..core.markup import without_maths
+from .privacy import PUBLISHED
 from .run import Run
 
 # %% ../../nbs/lab/display.ipynb #526d2885
@@ -84,8 +85,8 @@ def legend_below(figure: Figure, columns: int = 4) -> None:
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, frameon=False)
 
 # %% ../../nbs/lab/display.ipynb #aa8334a9
-def _literal(markup: str) -> HTML:
-    return HTML(without_maths(markup))
+def _show(markup: str, quoting: bool = False) -> None:
+    display(HTML(without_maths(markup)), metadata={PUBLISHED: not quoting})
 
 
 def show_figure(run: Run, name: str, figure: Figure | None, alt: str) -> None:
@@ -99,10 +100,14 @@ def show_figure(run: Run, name: str, figure: Figure | None, alt: str) -> None:
     with replacing(run.folder / "figures" / f"{name}.png") as draft:
         draft.write_bytes(picture.getvalue())
     bundle = {"image/png": base64.b64encode(picture.getvalue()).decode(), "text/plain": alt}
-    display(bundle, metadata={"image/png": {"alt": alt}}, raw=True)
+    display(bundle, metadata={"image/png": {"alt": alt}, PUBLISHED: True}, raw=True)
+    if (record := run.record)["status"] != "finished":
+        run.update(figures=list(dict.fromkeys([*record.get("figures", []), name])))
 
 
-def show_table(run: Run, name: str, table: pd.DataFrame, folded: str = "", hidden: Sequence[str] = ()) -> None:
+def show_table(
+    run: Run, name: str, table: pd.DataFrame, folded: str = "", hidden: Sequence[str] = (), quoting: bool = False
+) -> None:
     """Show `table`, if it has rows, perhaps `folded` under a title. `tables/<name>.tex` has `hidden` columns too."""
     if table.empty:
         return
@@ -113,23 +118,32 @@ def show_table(run: Run, name: str, table: pd.DataFrame, folded: str = "", hidde
             na_rep="", float_format="{:.3f}".format, border=0, classes="table table-sm"
         )
     markup = re.sub(r">\n *<", "><", markup)
-    display(_literal(f"<details><summary>{html.escape(folded)}</summary>{markup}</details>" if folded else markup))
+    _show(f"<details><summary>{html.escape(folded)}</summary>{markup}</details>" if folded else markup, quoting)
 
 
 def show_heading(text: str) -> None:
     """Show the heading of a section that depends on the run."""
-    display(_literal(f'<p style="font-size: 1.15em; margin-top: 1.2em"><b>{html.escape(text)}</b></p>'))
+    _show(f'<p style="font-size: 1.15em; margin-top: 1.2em"><b>{html.escape(text)}</b></p>')
 
 
-def show_lines(lines: Sequence[str]) -> None:
+def show_lines(lines: Sequence[str], quoting: bool = False) -> None:
     """Show sentences as a list."""
     if lines:
-        display(_literal(f"<ul>{''.join(f'<li>{html.escape(line)}</li>' for line in lines)}</ul>"))
+        _show(f"<ul>{''.join(f'<li>{html.escape(line)}</li>' for line in lines)}</ul>", quoting)
+
+
+def show_data(data: Any) -> None:
+    """Show what a data set is and how it was read. The names of a file's columns can be its questions."""
+    lines = [
+        (name.endswith("columns") or name.startswith("columns"), f"{name}: {x}") for name, x in data.facts().items()
+    ]
+    for quoting in (False, True):
+        show_lines([line for names_columns, line in lines if names_columns == quoting], quoting)
 
 
 def show_record(record: Any) -> None:
     """Show a record that draws itself, such as a chain."""
-    display(_literal(record._repr_html_()))
+    _show(record._repr_html_(), quoting=True)
 
 
 def show_quotes(heading: str, quotes: Sequence[tuple[str, str]]) -> None:
@@ -138,4 +152,4 @@ def show_quotes(heading: str, quotes: Sequence[tuple[str, str]]) -> None:
     rows = "".join(
         f"<tr>{cell}<b>{html.escape(who)}</b></td>{cell}{html.escape(text)}</td></tr>" for who, text in quotes
     )
-    display(_literal(f'<p><b>{html.escape(heading)}</b></p><table class="table table-sm">{rows}</table>'))
+    _show(f'<p><b>{html.escape(heading)}</b></p><table class="table table-sm">{rows}</table>', quoting=True)

@@ -17,7 +17,8 @@ import yaml
 
 from .display import interval_text
 from .parameters import shipped
-from .run import Run
+from .run import RUN_FORMAT, Run
+from ..stats.verdicts import clear
 
 # %% ../../nbs/lab/findings.ipynb #2f109afb
 Labels = Mapping[str, str]
@@ -26,6 +27,16 @@ Labels = Mapping[str, str]
 def _text(row: Any) -> str:
     text = interval_text(row, digits=3).removesuffix(" [no interval]")
     return text.replace(", ", ",\N{NO-BREAK SPACE}").replace("-", "\N{MINUS SIGN}")  # so that it stays on one line
+
+
+def _sides(rows: Sequence[Any], above: float | None, below: float | None) -> list[int]:
+    """For each row, 1 if it is clearly on the claimed side of the bound, -1 if clearly on the other, and else 0."""
+    sign, bound = (1, above or 0) if below is None else (-1, below)
+    table = pd.DataFrame([(row.value, row.low, row.high) for row in rows], columns=["value", "low", "high"])
+    return [
+        int(sign * (row.value - bound) > 0) if row.metric.startswith("p_") else sign * side
+        for row, side in zip(rows, clear(table, bound), strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class Finding:
     largest_of: Sequence[str] = ()
     above: float | None = None
     below: float | None = None
+    requires: Sequence[Mapping[str, Any]] = ()
 
     def _rows(self, metrics: pd.DataFrame, labels: Labels) -> pd.DataFrame:
         for name, pattern in {**self.shared, **labels}.items():
@@ -56,21 +68,24 @@ class Finding:
             (own for own in rows.itertuples() if all(getattr(own, k) == getattr(row, k) for k in self.by)), None
         )
 
-    def verdict(self, row: Any) -> str:
-        """What a deciding row says."""
-        sign, bound = (1, self.above) if self.below is None else (-1, self.below)
-        if pd.isna(row.low):
-            return "supported" if row.metric.startswith("p_") and sign * (row.value - bound) > 0 else "undecided"
-        ends = [sign * (end - bound) for end in (row.low, row.high)]
-        return "supported" if min(ends) > 0 else "contradicted" if max(ends) < 0 else "undecided"
+    def _untested(self, metrics: pd.DataFrame, row: Any) -> str:
+        """The reason given by the first check that does not pass."""
+        for check in self.requires:
+            found = self._beside(metrics, check["labels"], row)
+            if not found or _sides([found], check.get("above"), check.get("below")) != [1]:
+                return f"not tested: {check['otherwise']}"
+        return ""
 
     def results(self, metrics: pd.DataFrame) -> Iterator[dict[str, str]]:
         """Each of our figures in one run's metrics, with its control and its verdict."""
         ours = self._rows(metrics, self.ours) if set(self.by) <= set(metrics) else metrics[:0]
         if self.largest_of and len(ours):
             ours = ours.loc[ours.groupby(list(self.largest_of), sort=False).value.idxmax()]
-        for row in ours.itertuples():
-            control, test = (self._beside(metrics, labels, row) for labels in (self.control, self.test))
+        cases = [(row, self._beside(metrics, self.test, row)) for row in ours.itertuples()]
+        sides = iter(_sides([test for _, test in cases if test], self.above, self.below))
+        for row, test in cases:
+            control = self._beside(metrics, self.control, row)
+            verdict = ("undecided", "supported", "contradicted")[next(sides)] if test else "none"
             unlike = [value for name, value in (self.control or {}).items() if value and value != self.ours.get(name)]
             decider = f"less {test.versus}" if getattr(test, "versus", "") else test and test.metric
             if self.test is None or test:
@@ -79,7 +94,7 @@ class Finding:
                     "ours": f"{row.metric} {_text(row)}".replace("_", " "),
                     "control": f"{', '.join(unlike)}: {_text(control)}".replace("_", " ") if control else "",
                     "decided by": f"{decider}: {_text(test)}".replace("_", " ") if test else "",
-                    "verdict": self.verdict(test) if test else "none",
+                    "verdict": self._untested(metrics, row) or verdict,
                 }
 
 # %% ../../nbs/lab/findings.ipynb #a461accd
@@ -101,6 +116,8 @@ def _table(finding: Finding, runs: Mapping[str, Run]) -> str:
         case = [model, "" if "data" in named else given.get("data", ""), *point]
         link = f'<a href="runs/{html.escape(name)}/index.html">{html.escape(name.partition("/")[0])}</a>'
         for result in finding.results(run.metrics):
+            if record["format"] < RUN_FORMAT:
+                result["verdict"] = "none: run it again with today's measures"
             result["case"] = ", ".join(filter(None, [*case, result["case"]]))
             rows.append({"run": link, **{key: html.escape(text) for key, text in result.items()}})
     if not rows:

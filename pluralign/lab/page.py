@@ -6,6 +6,7 @@
 __all__ = ['scrub', 'write_page']
 
 # %% ../../nbs/lab/page.ipynb #b4b647aa
+import copy
 import os
 import re
 import sys
@@ -15,8 +16,10 @@ from typing import Any
 
 import nbformat
 from nbconvert import HTMLExporter
+from nbformat.v4 import new_output
 
 from ..core.files import replacing
+from .privacy import publishable
 from .record import ADDRESS, public
 from .run import Run
 
@@ -49,13 +52,18 @@ def scrub(value: Any, run: Run) -> Any:
 
 # %% ../../nbs/lab/page.ipynb #411b7b56
 def write_page(executed: Path, run: Run) -> None:
-    """Write the run's `index.ipynb`, and an `index.html` that opens without Quarto or a network."""
+    """Write the `index.ipynb` that is published, and a whole `index.html` that opens without Quarto or a network."""
     notebook = nbformat.from_dict(scrub(nbformat.read(executed, as_version=4), run))
     notebook.metadata.pop("papermill", None)
     for cell in notebook.cells:
         cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
+    published, private = copy.deepcopy(notebook), run.private and not run.record["parameters"].get("quote_data")
+    for cell in (cell for cell in published.cells if cell.cell_type == "code"):
+        shown, cell.outputs = len(cell.outputs), publishable(cell.outputs, private)
+        if shown and not cell.outputs:
+            cell.outputs = [new_output("display_data", {"text/markdown": _WITHHELD})]
     with replacing(run.folder / "index.ipynb") as draft:
-        nbformat.write(notebook, draft)
+        nbformat.write(published, draft)
     notebook.cells = [cell for cell in notebook.cells if "parameters" not in cell.metadata.get("tags", [])]
     exporter = HTMLExporter(exclude_input=True, exclude_input_prompt=True, exclude_output_prompt=True)
     html, _ = exporter.from_notebook_node(notebook, {"metadata": {"name": run.folder.name}})
@@ -64,4 +72,5 @@ def write_page(executed: Path, run: Run) -> None:
         draft.write_text(html.replace("</head>", f"<style>{_STYLE}</style></head>", 1), encoding="utf-8")
 
 
+_WITHHELD = "*This output can hold private data, so only the run's own `index.html` has it.*"
 _STYLE = "main { max-width: 62rem; margin: auto } .jp-OutputArea-output { overflow-x: auto } img { max-width: 100% }"

@@ -22,13 +22,17 @@ import pandas as pd
 from ..core.errors import UserError, require
 from ..core.files import fingerprint, read_json, replacing, write_json
 from ..core.progress import chunks, say
+from ..data.records import Records
+from ..data.survey import Survey
+from .edits import OpenNotebook
 from .parameters import find_experiment, shipped
+from .privacy import IGNORED, with_opaque_ids
 from .record import hardware, peak_memory_gb, public, versions
 
 T = TypeVar("T")
 
 # %% ../../nbs/lab/run.ipynb #ddaf75bb
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 RUN_VARIABLE = "PLURALIGN_RUN"  # set by the runner, for the notebook that it executes
 _FORMULA = r"'*[-=+@]"  # how a text starts that a spreadsheet would run; metrics.csv puts an apostrophe before it
 
@@ -40,9 +44,16 @@ def metrics_csv(metrics: pd.DataFrame) -> str:
 
 
 class Run:
-    """A run's folder."""
+    """A run's folder. In JupyterLab or under plain papermill, it also watches the `notebook`'s parameters."""
 
     def __init__(self, folder: str | Path) -> None:
+        self._open(folder)
+        self.notebook: OpenNotebook | None = None
+        self._secrets: dict[str, str] = {}
+        self._before_settings: dict[str, Any] = {}
+        self._worked = self._outdated = False
+
+    def _open(self, folder: str | Path) -> None:
         self.folder = Path(folder).resolve()
         require((self.folder / "run.json").is_file(), f"{str(folder)!r} is not a run: it has no run.json.")
         require(self.record["format"] <= RUN_FORMAT, f"{folder} was written by a later pluralign. Upgrade to open it.")
@@ -87,6 +98,7 @@ class Run:
             "hardware": hardware(),
             **{kind: {} for kind in ("models", "data", "functions")},
         }
+        (folder / ".gitignore").write_text(IGNORED, encoding="utf-8")
         write_json(folder / "run.json", record)
         return cls(folder)
 
@@ -110,8 +122,54 @@ class Run:
         numbers = table.columns.intersection(["value", "low", "high", "n"])
         return table.assign(**{column: pd.to_numeric(table[column]) for column in numbers})
 
+    @property
+    def error(self) -> str:
+        """Why it failed: the whole message on the machine where it ran, and elsewhere the kind of error."""
+        path = self.folder / "private" / "error.txt"
+        return path.read_text(encoding="utf-8") if path.exists() else str(self.record.get("error", ""))
+
+    @property
+    def private(self) -> bool:
+        """Whether its data is not known to be public."""
+        data = self.record["data"].values()
+        return not data or not all(facts.get("public") for facts in data)
+
+    def _changes(self) -> dict[str, Any]:
+        return self.notebook.changes(self.launch["parameters"]) if self.notebook else {}
+
+    def _refuse_changes(self, changed: Mapping[str, Any]) -> None:
+        editable = self._worked and self.notebook and self.notebook.editable >= changed.keys()
+        require(
+            not changed,
+            f"{', '.join(changed)} changed after the cells that use it ran, so their results are out of date. "
+            f"Run the cell that calls `{'run.settings' if editable else 'start_run'}` again, and those after it.",
+        )
+
+    def _take_up_changes(self) -> None:
+        """Follow the open notebook's parameters. A finished run stays as it is, and the work goes into a new one."""
+        kept = ("models", "data", "functions", "notes")
+        self._before_settings = self._before_settings or {key: self.record.get(key) for key in kept}
+        if not self.notebook or not (changed := self._changes()):
+            return
+        if not self._worked or changed.keys() - self.notebook.editable:
+            self._refuse_changes(changed)
+        launch = self.launch | {"parameters": self.launch["parameters"] | changed}
+        if self.record["status"] == "finished":
+            self._open(Run.create(self.folder.parent, launch["experiment"], launch["parameters"]).folder)
+        write_json(self.work / "launch.json", launch)
+        parameters = launch["parameters"]
+        self.update(parameters=public(parameters), seed=parameters.get("seed"), **self._before_settings)
+        self._outdated = True
+        say(f"{self.folder.name} takes the new {', '.join(changed)}.")
+
+    def begin_work(self) -> None:
+        """Check, before a stage or a training, that the settings are still those of the notebook's parameters."""
+        self._refuse_changes(self._changes())
+        self._worked, self._outdated = True, False
+
     def settings(self, kind: type[T], prefix: str = "", **given: Any) -> T:
         """A dataclass of settings. A field that is not `given` takes any parameter of its name after `prefix`."""
+        self._take_up_changes()
         values = self.launch["parameters"]
         named = {name: values[prefix + name] for name in inspect.signature(kind).parameters if prefix + name in values}
         return kind(**named | given)
@@ -129,6 +187,13 @@ class Run:
         require(not changed, f"{name} has changed since this run began. Restore it, or start a new run.")
         self.update(**{kind: {**known, name: {**before, **public(facts)}}})
 
+    def reads(self, data: Records[Any] | Survey, items: int) -> None:
+        """Record a data set with so many `items`, and whether it is public."""
+        name, private = data.source.name, data.source.private
+        self.uses("data", name, hash=data.digest, items=items, left_out=dict(data.left_out), public=not private)
+        if private:
+            self._secrets[name] = data.secret
+
     @property
     def notes(self) -> list[str]:
         """What `note` was told."""
@@ -141,7 +206,8 @@ class Run:
 
     def stage(self, name: str, inputs: Any, compute: Callable[[], T]) -> T:
         """The JSON value of `compute`, which runs only if this run has not yet finished it for these `inputs`."""
-        path = self.work / "stages" / f"{name}-{fingerprint(inputs)}.json"
+        self.begin_work()
+        path = self.work / "stages" / f"{name}-{fingerprint(RUN_FORMAT, inputs)}.json"
         if not path.exists():
             write_json(path, compute())
         value: T = read_json(path)
@@ -161,6 +227,13 @@ class Run:
     def finish(self, metrics: pd.DataFrame, items: pd.DataFrame, summary: str) -> None:
         """Save the results. The `summary`, with any notes, is what the command line prints at the end."""
         require(self.record["status"] != "finished", "This run has finished. Call `start_run` again for a new one.")
+        self._refuse_changes(self._changes())
+        require(not self._outdated, "These results are from before the parameters changed. Run the cells above again.")
+        if self.private:
+            with replacing(self.folder / "private" / "items.parquet") as draft:
+                items.to_parquet(draft, index=False)
+            known = [name for name, facts in self.record["data"].items() if facts.get("public")]
+            items = with_opaque_ids(items, self._secrets, known)
         with replacing(self.folder / "metrics.csv") as draft:
             draft.write_text(metrics_csv(metrics), encoding="utf-8")
         with replacing(self.folder / "items.parquet") as draft:
@@ -197,4 +270,6 @@ def start_run(experiment: str, namespace: MutableMapping[str, Any]) -> Run:
     namespace.update(parameters)
     here = Path.cwd()
     in_checkout = here == found.path.parent and here.parts[-2:] == ("nbs", "experiments")
-    return Run.create((here.parents[1] if in_checkout else here) / "runs", experiment, parameters)
+    run = Run.create((here.parents[1] if in_checkout else here) / "runs", experiment, parameters)
+    run.notebook = OpenNotebook(found, namespace)
+    return run

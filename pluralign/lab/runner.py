@@ -25,11 +25,15 @@ from filelock import FileLock, Timeout
 from traitlets.config import Config
 
 from ..core.errors import RunError, UserError, require
+from ..core.files import replacing, write_json
+from ..core.progress import say
 from ..core.stopping import Stopped, stop_request
-from .page import scrub, write_page
-from .parameters import find_experiment
+from .page import write_page
+from .parameters import Experiment, find_experiment
+from .privacy import IGNORED
 from .profiles import resolve
-from .run import RUN_VARIABLE, Run
+from .record import public, versions
+from .run import RUN_FORMAT, RUN_VARIABLE, Run
 
 # %% ../../nbs/lab/runner.ipynb #61c56ba1
 @contextmanager
@@ -83,6 +87,7 @@ def _execute(run: Run, fresh: bool) -> None:
     experiment = find_experiment(launch["experiment"])
     took = "minutes_after_resuming" if executed.exists() else "minutes"
     executed.unlink(missing_ok=True)
+    (run.folder / "private" / "error.txt").unlink(missing_ok=True)
     run.update(status="running", error=None)
     try:
         with stop_request(_stop_kernel) as asked:
@@ -97,7 +102,9 @@ def _execute(run: Run, fresh: bool) -> None:
             shutil.rmtree(run.folder)
         else:
             with suppress(OSError, ValueError):  # a full disk may be the cause, and may have torn the notebook
-                run.update(status="failed", error=scrub(cause, run))
+                run.update(status="failed", error=cause.partition(":")[0])  # the message can quote the data
+                with replacing(run.folder / "private" / "error.txt") as draft:
+                    draft.write_text(cause, encoding="utf-8")
                 write_page(executed, run)
         if mistake:
             raise UserError(cause.removeprefix("UserError: ")) from None
@@ -109,6 +116,22 @@ def _execute(run: Run, fresh: bool) -> None:
     run.update(status="finished", **{took: round((time.monotonic() - began) / 60, 1)})
 
 
+def _todays_parameters(experiment: Experiment, recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's parameters, with the defaults of those that its experiment has gained and without those it has lost."""
+    if lost := recorded.keys() - experiment.parameters.keys():
+        say(f"{experiment.name} no longer has {', '.join(sorted(lost))}, so the run goes without. See the changelog.")
+    return {name: recorded.get(name, own.default) for name, own in experiment.parameters.items()}
+
+
+def _bring_up_to_date(run: Run) -> None:
+    """Let an unfinished run of an earlier format go on. Its stages are computed again."""
+    if run.record["format"] < RUN_FORMAT:
+        parameters = _todays_parameters(find_experiment(run.launch["experiment"]), run.launch["parameters"])
+        write_json(run.work / "launch.json", run.launch | {"parameters": parameters})
+        (run.folder / ".gitignore").write_text(IGNORED, encoding="utf-8")
+        run.update(format=RUN_FORMAT, parameters=public(parameters), versions=versions())
+
+
 def execute(run: Run, fresh: bool = False) -> Run:
     """Run the notebook of an unfinished run to its end, from the folder where it was started."""
     run.work.mkdir(exist_ok=True)
@@ -116,6 +139,7 @@ def execute(run: Run, fresh: bool = False) -> Run:
     try:
         with FileLock(run.work / "lock", timeout=0), chdir(cwd if cwd.is_dir() else Path.cwd()):
             if run.record["status"] != "finished":
+                _bring_up_to_date(run)
                 _execute(run, fresh)
     except Timeout:
         raise UserError(f"Another process is writing {run.folder}. Wait for it, or stop it first.") from None
@@ -164,8 +188,7 @@ def repeat_of(original: Run, overrides: Mapping[str, Any], runs: Path | None = N
     runs, cwd = (runs or original.folder.parent).resolve(), Path(launch["cwd"])
     with chdir(cwd if cwd.is_dir() else Path.cwd()):
         experiment = find_experiment(launch["experiment"])
-        defaults = {key: parameter.default for key, parameter in experiment.parameters.items()}
-        parameters = experiment.convert({**defaults, **values, **moved})
+        parameters = experiment.convert(_todays_parameters(experiment, values) | moved)
         name = name or f"{original.folder.name}-rerun-{time.strftime('%Y%m%d-%H%M%S')}"
         return Run.create(runs, launch["experiment"], parameters, name, repeats=original.folder.name)
 

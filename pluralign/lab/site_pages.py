@@ -33,7 +33,8 @@ def _figure(path: Path) -> str:
 
 
 def _without_notebook(run: Run) -> list[NotebookNode]:
-    figures = sorted(run.folder.glob("figures/*.png"), key=lambda path: path.stat().st_mtime_ns)
+    names = run.record.get("figures") or sorted(path.stem for path in run.folder.glob("figures/*.png"))
+    figures = [path for name in names if (path := run.folder / "figures" / f"{name}.png").exists()]
     table = run.metrics.to_html(index=False, na_rep="", border=0, classes="table table-sm small", max_rows=500)
     texts = [
         f"````\n{run.record.get('summary', '')}\n````",

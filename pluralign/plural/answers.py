@@ -35,7 +35,7 @@ class Claim:
     @property
     def sign(self) -> int:
         """1 if it holds, -1 if it fails, and otherwise 0."""
-        if not self.high > self.low:  # no item differed from another, as when training changed no reply
+        if not self.high > self.low or self.value == self.low + self.high == 0:  # as when training changed no reply
             return 0
         return -1 if self.high < self.fails_below else int(self.low > self.holds_above)
 

@@ -43,7 +43,7 @@ class Workshop:
 
     def uses(self, data: Records[Any]) -> None:
         """Record a data set in the run, and note its terms."""
-        self.run.uses("data", data.source.name, hash=data.digest, items=len(data), left_out=data.left_out)
+        self.run.reads(data, len(data))
         self.note("; ".join(f"{key}: {value}" for key, value in data.facts().items() if value))
 
     def note(self, text: str) -> None:

@@ -43,7 +43,7 @@ class Study:
         whole = split.whole if isinstance(split.whole, Choices) else Choices(split.whole)
         require_answers(whole)
         self.source = whole.source
-        run.uses("data", whole.source.name, hash=whole.digest, items=len(whole), left_out=whole.left_out)
+        run.reads(whole, len(whole))
         make_template(False, recipe.answer_style).check(split.test)
         data = f"{whole.source.name}, labelled by: {whole.source.labelled_by}"
         self.methods = methods or Methods(run, split, recipe, data)

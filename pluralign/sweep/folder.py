@@ -7,14 +7,15 @@ __all__ = ['Sweep']
 
 # %% ../../nbs/sweep/folder.ipynb #e55d797f
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import require
 from ..core.files import fingerprint
 from ..lab.parameters import find_experiment
 from ..lab.record import public
-from ..lab.run import Run
+from ..lab.run import RUN_FORMAT, Run
 from .grid import Grid, Point
 
 # %% ../../nbs/sweep/folder.ipynb #c6b3f066
@@ -39,8 +40,23 @@ class Sweep:
         """The points that have not started, are under way, or have failed."""
         return [p for p in self.points if not (run := self.run_of(p)) or run.record["status"] != "finished"]
 
+    def require_same_inputs(self, now: Sequence[Mapping[str, Any]]) -> None:
+        """Refuse to put runs in one table if a model, data set or function is not as in the records of `now`."""
+        for run in filter(None, map(self.run_of, self.points)):
+            record, fix = run.record, "Give the sweep another --name"
+            require(record["format"] == RUN_FORMAT, f"{run.folder.name} has an earlier release's measures. {fix}.")
+            for kind, key in (("models", "revision"), ("data", "hash"), ("functions", "hash")):
+                for name, facts in record[kind].items():
+                    today = {own[kind][name].get(key) for own in now if name in own[kind]}
+                    require(
+                        not today or facts.get(key) in today,
+                        f"{name} has changed since {run.folder.name} ran. {fix}, or restore it.",
+                    )
+
     def prepare(self, points: Sequence[Point]) -> list[Run]:
         """The points' runs, made where they are missing."""
+        (self.folder / "logs").mkdir(parents=True, exist_ok=True)
+        (self.folder / "logs" / ".gitignore").write_text("*\n", encoding="utf-8")  # a log can quote the data
         for point in (point for point in points if not self.run_of(point)):
             key = fingerprint(point.parameters)
             words = [re.sub(r"[^\w.+]+", "_", text.rpartition("/")[2])[:24] for text in point.labels.values()]

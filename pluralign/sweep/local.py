@@ -56,7 +56,7 @@ def seats(workers: int, gpus: Sequence[str], cores: int, processes: int = 1) -> 
 def outcome(run: Run) -> str:
     """How a run that is no longer under way has ended."""
     record = run.record
-    return {"finished": "finished", "failed": f"failed with {record.get('error')}"}.get(record["status"], "was cut off")
+    return {"finished": "finished", "failed": f"failed with {run.error}"}.get(record["status"], "was cut off")
 
 
 def run_here(runs: Sequence[Run], logs: Path, workers: int = 0) -> None:

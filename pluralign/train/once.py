@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..core.files import fingerprint
+from ..core.files import fingerprint, read_json
 from ..core.progress import say
 from ..lab.run import Run
 from ..lm.origins import locate
@@ -37,9 +37,10 @@ def train_once(
     about: dict[str, Any] | None = None,
 ) -> str:
     """The folder of the run's model called `name`. `more` is whatever else decides what `train` makes."""
-    run, key = roster.run, fingerprint(locate(start, needs="model").revision, data, settings, tuning, more)
+    run, key = roster.run, fingerprint(locate(start, needs="model").identity, data, settings, tuning, more)
     folder = run.models / "-".join(name.replace(":", " ").split())
-    if not folder.exists() or read_about(folder).get("inputs") != key:
+    run.begin_work()
+    if not (folder / "pluralign.json").exists() or read_json(folder / "pluralign.json").get("inputs") != key:
         say(f"{name}: training")
         roster.unload()
         about = {"method": name, "data": ", ".join(run.record["data"]), **(about or {}), "inputs": key}
