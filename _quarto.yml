@@ -14,6 +14,7 @@ website:
       - {text: Findings, href: findings.qmd}
       - {text: Runs, href: runs/index.qmd}
       - {text: What this cannot show, href: limits.ipynb}
+      - {text: How often a verdict is wrong, href: verdicts.ipynb}
       - section: Guides
         contents: [guide.ipynb, guides/data.ipynb, guides/model.ipynb, guides/reward.ipynb, guides/trl.ipynb, guides/cluster.ipynb]
       - {section: Reference, contents: [reference.qmd, api.ipynb, contributing.ipynb]}

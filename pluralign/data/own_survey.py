@@ -78,6 +78,7 @@ def _are_people(table: Table, counts: list[Count], found: list[Tally]) -> bool:
     people = largest > 1.05 and not any(count.percent for count in counts)  # rounded shares add up to a little over 1
     table.reading.notes["counts"] = "people" if people else "shares, so the population is not known"
     if people and len(sums) > 1 and all(98 <= total <= 102 for total in sums):
+        table.reading.notes["counts"] = "about 100 people in each group; if they are percentages, write them as 45%"
         say(f"Each group in {table.name} is read as about 100 people. If these are percentages, write them as 45%.")
     return people
 
