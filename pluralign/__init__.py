@@ -47,7 +47,7 @@ if TYPE_CHECKING:
         train_step_model,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "core.errors": ["UserError"],

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pluralign import load_edit, load_lm, load_policy, load_scorer
+from pluralign.cli.main import main
 from pluralign.lab.run import Run
 from pluralign.lab.site import gather
 from pluralign.plural.transfer import measure_transfer
@@ -44,3 +45,21 @@ def test_a_run_keeps_its_metrics_and_its_page(tmp_path):
     both = Run("runs/transfer").metrics.merge(again, on=list(again.columns.drop(["value", "low", "high"])))
     assert len(both) == 39 and both.value_x.tolist() == pytest.approx(both.value_y.tolist(), abs=1e-5)
     assert gather(Path("runs"), tmp_path, notebooks=False) == ["transfer"]
+
+
+def test_a_runs_notebook_stays_off_the_site_if_its_data_was_private(tmp_path):
+    def has_its_notebook():
+        gather(Path("runs"), tmp_path, notebooks=False)
+        return "Its parameters and code" in (tmp_path / "runs/transfer/index.ipynb").read_text(encoding="utf-8")
+
+    assert has_its_notebook()
+    Run("runs/transfer").uses("data", "mine.csv", hash="a")
+    assert not has_its_notebook()
+
+
+@pytest.mark.usefixtures("no_kernel")
+def test_an_unfinished_run_goes_on_without_the_parameters_that_are_gone():
+    run = Run("runs/transfer")
+    run.update(status="failed", parameters=run.record["parameters"] | {"retired": 1})
+    assert main(["resume", "runs/transfer"]) == 0
+    assert (run.record["format"], run.record["status"]) == (2, "finished") and "retired" not in run.record["parameters"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from test_lengths import smoke
 
 from pluralign import load_chains, load_choices, load_survey
@@ -27,6 +28,13 @@ def mark(value):
 @pytest.fixture
 def marked_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    draw = Text.draw
+
+    def unmarked(text, renderer):
+        assert MARK not in text.get_text().lower(), "a figure is published"
+        draw(text, renderer)
+
+    monkeypatch.setattr(Text, "draw", unmarked)
     choices = list(rows_of(load_choices("shoppers")))
     tables = {
         "choices": choices,

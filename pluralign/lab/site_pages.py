@@ -17,6 +17,7 @@ import yaml
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_raw_cell
 
+from ..data.named import kinds
 from .run import Run
 
 # %% ../../nbs/lab/site_pages.ipynb #b34ba9d1
@@ -74,7 +75,8 @@ def _description(record: dict[str, Any]) -> str:
 def run_page(run: Run) -> NotebookNode:
     """A finished run's page."""
     record, source = run.record, run.folder / "index.ipynb"
-    cells = _executed(source) if source.exists() else _without_notebook(run)
+    quoting = record["format"] == 1 and not all(kinds(name.removesuffix(" pairs")) for name in record["data"])
+    cells = _executed(source) if source.exists() and not quoting else _without_notebook(run)
     return with_header(cells, title=run.folder.name, description=_description(record), date=record["started"][:10])
 
 
