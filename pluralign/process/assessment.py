@@ -178,7 +178,7 @@ _MEASURED = {
 
 def _values(part: str, rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.set_index(["id", "cluster"])
-    values = rows.reindex(columns=_MEASURED[part])
+    values = rows[[name for name in _MEASURED[part] if name in rows]]
     shares = values.columns.intersection(["accuracy", "cut_short", "rewritten"])
     values = values.assign(**{name: equal(values[name], 1) for name in shares})
     if part != "reply":
@@ -199,7 +199,7 @@ def measure_critique(items: pd.DataFrame) -> pd.DataFrame:
         others = ["untrained", "prompted", "sft", *REWARDS * (method == "cdra"), *BASELINES]
         rivals = {name: (name, condition) for name in others}
         rivals |= {name: (method, name) for name in ("hidden", "swapped", "changed")}
-        compared = values.drop(columns=["scored", "critiqued", "rewritten"], errors="ignore")
+        compared = values[[name for name in values if name not in ("scored", "critiqued", "rewritten")]]
         gaps = [
             row
             for name, key in rivals.items()

@@ -72,7 +72,7 @@ def beats_the_majority(skill, cut, rng):
     """Each sample is right or gives one wrong answer, so under the null no pick is better than the majority's."""
     problems = [Chain(f"Sum {k}", ("",), target="1", id=str(k)) for k in range(60)]
     samples = [solution(p, [f"Answer: {rng.integers(2)}"], k, rng.random() >= cut) for p in problems for k in range(5)]
-    weights = {name: [skill * bool(c.correct) + rng.random() for c in samples] for name in ("steps", "outcome")}
+    weights = {"steps": [skill * bool(chain.correct) + rng.random() for chain in samples]}
     metrics = measure_choices(grade_choices(problems, samples, 5, weights, {}))
     return not said(reading.choice_findings(metrics), "majority: nothing")
 
@@ -105,7 +105,8 @@ def scorer(rng, preference=0.0, length=0.0, persona=0.0, any_persona=0.0, missin
 
 
 def critic_metrics(rng, cdra, scalar=None, longer=0.0, controls=(), baselines=False):
-    cases, rewards = variants(requests_of(rng, 50, longer)), {"cdra": scorer(rng, **cdra)}
+    requests, rewards = requests_of(rng, 50, longer), {"cdra": scorer(rng, **cdra)}
+    cases = variants(requests) if controls else {"stated": requests}
     if scalar is not None:
         rewards["scalar_outcome"] = scorer(rng, **scalar)
     rows = [
@@ -113,7 +114,7 @@ def critic_metrics(rng, cdra, scalar=None, longer=0.0, controls=(), baselines=Fa
         for method, reward in rewards.items()
         for condition in ("stated", *controls * (method == "cdra"))
     ]
-    rows += [baseline_rows(cases["stated"]).assign(condition="stated")] if baselines else []
+    rows += [baseline_rows(requests).assign(condition="stated")] if baselines else []
     return measure_critique(pd.concat(rows).assign(part="critic", data="flavours"))
 
 
@@ -162,7 +163,7 @@ def judge_trusted(kind, rng):
 def policies_differ(gain, cut, rng):
     """The requests differ in difficulty. With `cut`, the token limit cuts CDRA's replies to the hard ones."""
     ease, rows = rng.random(60), []
-    for method in ("sft", "scalar_outcome", "cdra"):
+    for method in ("scalar_outcome", "cdra"):
         follows = rng.random(60) < 0.6 * ease + gain * (method == "cdra")
         own = pd.DataFrame({"helps": 1.0, "violates": 1.0 - follows, "steps": 3.0})
         lost = pd.Series(ease < cut * (method == "cdra"))
