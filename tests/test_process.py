@@ -10,7 +10,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from test_faithful_runs import elsewhere, finished, start  # noqa: F401 (a fixture)
-from verdicts.process import critic_metrics, error_metrics, flags_nothing, sees_errors
+from verdicts.process import (
+    ALIGNS,
+    FINDS,
+    RANKS,
+    claim_verdict,
+    critic_metrics,
+    error_metrics,
+    flags_nothing,
+    sees_errors,
+    sees_nothing,
+)
 
 from pluralign import (
     Chain,
@@ -422,6 +432,12 @@ def test_a_model_that_flags_nothing_has_an_interval_and_is_no_rival():
     assert "no verdict on step labels against outcome labels there: the outcome" in reading.error_findings(metrics)[1]
 
 
+def test_a_step_model_at_chance_does_not_support_the_claim_by_beating_the_outcome_model():
+    metrics = error_metrics(np.random.default_rng(0), sees_nothing, flags_nothing)
+    assert claim_verdict(replace(FINDS, requires=()), metrics) == "supported"
+    assert claim_verdict(FINDS, metrics) == "not tested: the step model is not clearly above random scores"
+
+
 @pytest.fixture
 def never_cut(monkeypatch):
     """A random model seldom ends its turn, so here the token limit stands for that."""
@@ -456,6 +472,8 @@ def test_the_critique_experiment_critiques_before_every_score_and_its_judge_fail
     run, items = finished({"critics", "personas", "picks", "replies"}, measure_critique)
     assert leads and all(re.fullmatch(r"Critique: .+\nScore:", lead, re.DOTALL) for lead in leads)
     assert "So there is no verdict" in run.record["summary"] and "following" not in set(run.metrics.metric)
+    for claim in (RANKS, ALIGNS):
+        assert all(len(claim._rows(run.metrics, check["labels"])) for check in claim.requires)
     assert "longest option" in (run.folder / "tables/critics.tex").read_text(encoding="utf-8")
     assert items.query("part == 'reply'").groupby("data").method.nunique().to_dict() == {"dilemmas": 7, "shoppers": 7}
     assert main(["data", "show", str(run.models / "trees.jsonl")]) == 0

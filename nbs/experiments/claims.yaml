@@ -120,6 +120,19 @@
       control: {condition: swapped, versus: ""}
       test: {condition: stated, versus: scalar_outcome}
       above: 0
+      requires:
+        - labels: {metric: critiqued, condition: stated, versus: ""}
+          above: 0.5
+          otherwise: the critic did not clearly write a whole critique for most options
+        - labels: {condition: stated, versus: best baseline}
+          above: 0
+          otherwise: the critic is not clearly above a rule that needs no model
+        - labels: {condition: stated, versus: swapped}
+          above: 0
+          otherwise: the critic does not clearly use the preference
+        - labels: {method: scalar_outcome, condition: stated, versus: ""}
+          above: 0.5
+          otherwise: the single score is not clearly above chance
       command: pluralign sweep paper-critique
     - claim: Its policy keeps to a user's preference better than outcome GRPO's. We test that by multiple choice, which needs no judge.
       paper: Deep alignment of 76.3 against 70.3 on 300 DeepPref questions, by its project page; 93.0 in its first version.
@@ -130,6 +143,22 @@
       control: {condition: hidden, versus: ""}
       test: {condition: stated, versus: scalar_outcome}
       above: 0
+      requires:
+        - labels: {metric: critiqued, part: reply, versus: ""}
+          above: 0.5
+          otherwise: the critic did not clearly write whole critiques for most of the policy's steps
+        - labels: {metric: rewritten, part: reply, versus: ""}
+          above: 0
+          otherwise: step rewards changed no reply
+        - labels: {metric: rewritten, part: reply, method: scalar_outcome, versus: ""}
+          above: 0
+          otherwise: outcome GRPO changed no reply
+        - labels: {condition: stated, versus: best baseline}
+          above: 0
+          otherwise: the policy is not clearly above a rule that needs no model
+        - labels: {condition: stated, versus: hidden}
+          above: 0
+          otherwise: the policy does not clearly use the preference
       command: pluralign sweep paper-critique
     - claim: Labels for steps find a chain's first error better than labels for outcomes.
       paper: The general case for step rewards, on which it builds.
@@ -140,4 +169,17 @@
       control: {method: random, versus: ""}
       test: {method: steps, versus: outcome}
       above: 0
+      requires:
+        - labels: {method: steps, versus: random}
+          above: 0
+          otherwise: the step model is not clearly above random scores
+        - labels: {method: steps, versus: position}
+          above: 0
+          otherwise: the step model is not clearly above position alone
+        - labels: {method: steps, versus: shuffled}
+          above: 0
+          otherwise: the step model is not clearly above its own scores for other chains
+        - labels: {metric: separation, method: outcome, versus: ""}
+          above: 0
+          otherwise: the outcome model does not clearly tell wrong answers from right ones
       command: pluralign run process --profile paper

@@ -140,6 +140,7 @@ class Assessment:
         scores = self._kept("cdra")(list(whole.values()))
         measured = {
             "critic_score": [pd.Series(own, dtype=float).mean(skipna=False) for own in scores],
+            "critiqued": [pd.notna(own).mean() * (self.pipeline.own.mode != "direct") for own in scores],
             "steps": [len(chain.steps) for chain in whole.values()],
             "words": [len(" ".join(chain.steps).split()) for chain in whole.values()],
         }
@@ -172,7 +173,7 @@ _MEASURED = {
     "persona": ["shift"],
     "judge": ["judge_accuracy", "no_verdict"],
     "choice": ["accuracy"],
-    "reply": ["critic_score", "steps", "words", "cut_short", "rewritten"],
+    "reply": ["critic_score", "critiqued", "steps", "words", "cut_short", "rewritten"],
 }
 
 

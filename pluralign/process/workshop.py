@@ -17,8 +17,7 @@ from ..core.progress import say
 from ..data.chains import Chain
 from ..data.records import Records
 from ..lab.run import Run
-from ..lm.origins import locate
-from ..lm.speakers import Roster
+from ..lm.speakers import Roster, revision_of
 from ..lm.stepwise import load_step_model
 from ..train.once import train_once
 from ..train.saving import read_about
@@ -74,5 +73,5 @@ class Workshop:
             self.roster.unload()
             return load_step_model(model, self.tuning.placement).score_chains(chunk)
 
-        key = [locate(model, needs="model").revision, self.tuning.placement]
+        key = [revision_of(model), self.tuning.placement]
         return self.run.in_chunks("steps", key, chains, compute, 1024)

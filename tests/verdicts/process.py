@@ -1,17 +1,20 @@
 """The verdicts of `process` and `critique`, on rule-made scorers, judges and policies."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 
 from pluralign.data.chains import Chain
 from pluralign.data.requests import Request
+from pluralign.lab.findings import sources
 from pluralign.process import reading
 from pluralign.process.assessment import measure_critique
 from pluralign.process.checks import baseline_rows, persona_shifts, rank_options, variants
-from pluralign.process.judging import QUESTIONS, check_judge, trusted_questions
+from pluralign.process.judging import QUESTIONS, check_judge, identities, trusted_questions
 from pluralign.process.known import known_pairs
 from pluralign.process.selection import grade_choices, measure_choices
 from pluralign.process.solving import solution
@@ -114,6 +117,8 @@ def critic_metrics(rng, cdra, scalar=None, longer=0.0, controls=(), baselines=Fa
         for method, reward in rewards.items()
         for condition in ("stated", *controls * (method == "cdra"))
     ]
+    if scalar is not None and controls:
+        rows[0]["critiqued"] = rows[0].scored
     rows += [baseline_rows(requests).assign(condition="stated")] if baselines else []
     return measure_critique(pd.concat(rows).assign(part="critic", data="flavours"))
 
@@ -170,6 +175,39 @@ def policies_differ(gain, cut, rng):
         rows.append(own.mask(lost).assign(id=range(60), cluster=range(60), cut_short=lost * 1.0, method=method))
     metrics = measure_critique(pd.concat(rows).assign(part="reply", data="flavours", condition=""))
     return said(reading.policy_findings(metrics), "following is.*clearly (above|below)")
+
+
+RANKS, ALIGNS, FINDS = next(source["claims"] for source in sources() if source["source"].startswith("CDRA"))
+
+
+def claim_verdict(finding, metrics):
+    (result,) = finding.results(metrics.assign(study="errors"))
+    return result["verdict"]
+
+
+def step_claim(steps, outcome, rng):
+    return claim_verdict(FINDS, error_metrics(rng, steps, outcome)) == "supported"
+
+
+def critic_claim(rng, **how):
+    metrics = critic_metrics(rng, longer=0.4, controls=("swapped",), baselines=True, **how)
+    return claim_verdict(RANKS, metrics) == "supported"
+
+
+def policy_claim(cdra, outcome, rng):
+    """Each policy picks the right option with some probability, and otherwise the first, which is often right."""
+    requests = [replace(r, answer=r.answer * (rng.random() < 0.7)) for r in requests_of(rng, 80)]
+    first, rows = np.array([r.answer == 0 for r in requests]), [baseline_rows(requests).assign(condition="stated")]
+    for method, condition, skill in (
+        ("cdra", "stated", cdra),
+        ("cdra", "hidden", 0),
+        ("scalar_outcome", "stated", outcome),
+    ):
+        right = np.where(rng.random(80) < abs(skill), skill > 0, first)
+        rows.append(identities(requests).assign(accuracy=1.0 * right, method=method, condition=condition))
+    replies = identities(requests).assign(part="reply", condition="", critiqued=1.0, rewritten=1.0, steps=np.nan)
+    items = [pd.concat(rows).assign(part="choice"), *(replies.assign(method=m) for m in ("cdra", "scalar_outcome"))]
+    return claim_verdict(ALIGNS, measure_critique(pd.concat(items).assign(data="flavours"))) == "supported"
 
 
 def cases(verdict, planted, nulls):
@@ -246,6 +284,34 @@ CASES = [
         {
             "the policies are alike": partial(policies_differ, 0, 0),
             "they are alike, but its replies to hard requests are cut": partial(policies_differ, 0, 0.5),
+        },
+    ),
+    *cases(
+        "Claim supported: step labels beat outcome labels",
+        {"the step model sees errors": partial(step_claim, sees_errors, sees_outcome)},
+        {
+            "random scores, against an outcome model that flags nothing": partial(
+                step_claim, sees_nothing, flags_nothing
+            ),
+            "the step model sees only position and length": partial(step_claim, sees_position_and_length, sees_outcome),
+        },
+    ),
+    *cases(
+        "Claim supported: a critic ranks better than one score",
+        {"only the critic reads the preference": partial(critic_claim, cdra={"preference": 1}, scalar={"length": 1})},
+        {
+            "both read it as often": partial(critic_claim, cdra={"preference": 0.5}, scalar={"preference": 0.5}),
+            "the critic only likes long options more": partial(
+                critic_claim, cdra={"length": 1}, scalar={"length": 0.1}
+            ),
+        },
+    ),
+    *cases(
+        "Claim supported: CDRA's policy beats outcome GRPO's",
+        {"it picks the right option more often": partial(policy_claim, 0.9, 0.1)},
+        {
+            "the policies are alike": partial(policy_claim, 0.6, 0.6),
+            "it always picks the first option, and the other does worse": partial(policy_claim, 0, -0.6),
         },
     ),
 ]
