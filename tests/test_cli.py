@@ -103,8 +103,8 @@ def test_a_users_run_from_start_to_rerun(tmp_path, monkeypatch, capsys):
     assert Run(folder).record["status"] == "running"
 
     resumed = pluralign("resume", folder, cwd=tmp_path)
-    worked = re.findall(r"^(\w+): (training|testing|controls)", resumed.stderr, re.M)
-    assert set(worked) == {("grpo", "training"), ("grpo", "testing"), ("grpo", "controls")}
+    worked = re.findall(r"^(\w+): (training|testing)", resumed.stderr, re.M)
+    assert set(worked) == {("grpo", "training"), ("grpo", "testing")}
     assert "majority" in resumed.stdout and resumed.stdout.rstrip().endswith("index.html")
 
     run = Run(folder)

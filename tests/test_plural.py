@@ -181,10 +181,61 @@ def test_a_longer_answer_gains_nothing_at_equal_length():
         for k in range(4)
         for method, curve in {"prompted": [0, 0.2], "grpo": [0, 0.2, 0.5]}.items()
     ]
-    others = ["mismatched", "views_covered", "by_training_scorer", "repetition", "sentences", "words"]
+    others = ["unscored", "mismatched", "views_covered", "by_training_scorer", "repetition", "sentences", "words"]
     metrics = measure_overton(pd.DataFrame(rows).assign(**dict.fromkeys(others, 0.0)))
     gains = [pick(metrics, name, versus="prompted").value.item() for name in ("own_coverage", "own_at_equal_length")]
     assert gains == pytest.approx([0.3, 0])
+
+
+def test_an_entailment_pair_that_is_too_long_is_read_in_parts(monkeypatch):
+    """The rule finds entailment where a pair has "red" twice, and no "blue"."""
+
+    def rule(model, pairs):
+        assert max(len(pair.tokens) for pair in pairs) <= model.context
+        texts = [model.tokenizer.decode(pair.tokens) for pair in pairs]
+        return [float(text.count("red") > 1 and "blue" not in text) for text in texts]
+
+    monkeypatch.setattr("pluralign.lm.entailment._probabilities", rule)
+    filler = "the team " * 2000
+    premises = [f"{filler}red", filler, "red", "red"]
+    hypotheses = ["red", "red", "red " * 4000, "red " * 4000 + "blue"]
+    assert load_entailer("tiny-encoder")(premises, hypotheses).tolist() == [1, 0, 1, 0]
+
+
+def test_a_cut_answer_earns_the_least_coverage():
+    views = ["Lying breaks trust.", "Kind words spare feelings."]
+    answers = [" ".join(views), " ".join(views), "No. " * 9]
+    whole, cut, bad = CoverageReward(shared_words)(answers, [views] * 3, finished=[True, False, True])
+    assert cut < bad < whole
+
+
+def test_cut_answers_are_counted_and_give_no_answer_on_overton(run):
+    given = ("tiny", load_views("dilemmas"), ["plain"], "tiny-encoder", "words", Tuning(), Grpo(max_new_tokens=3))
+    metrics = measure_overton(Overton(run, *given, max_test=4).items())
+    assert pick(metrics, "unscored", method="plain", versus="").value.item() == 1
+    assert pick(metrics, "coverage", method="plain").empty
+    assert overton_answer(run, metrics)[0] == "Undecided: too few replies could be scored."
+
+
+def test_a_cut_reasoning_has_no_part_in_a_distribution(lm):
+    model, choice = Follower(lm, True), Choice("1", "Go?", ("Yes", "No"))
+    whole, cut = Completion("It is right.", True), Completion("It is", False)
+    model.sample = lambda *_: [[whole, cut], [cut, cut]]
+    mixed, none = predict_shares(Policy(model, make_template(True), votes=2), [choice, choice])
+    assert mixed.tolist() == [0.9, 0.1]
+    assert np.isnan(none).all()
+
+
+def test_a_cut_rollout_has_no_answer_when_a_distribution_is_matched(tmp_path, undecided):
+    seen = []
+
+    def reward(completions, **_):
+        seen.extend(completions)
+        return list(range(len(completions)))
+
+    grpo = Grpo(batches=1, prompts=1, max_new_tokens=3)
+    train_matching(undecided, GROUP, tmp_path / "m", grpo, reasoning=True, answer_style="text", reward=reward)
+    assert set(seen) == {""}
 
 
 def test_an_entailment_function_must_give_probabilities(tmp_path):
@@ -279,7 +330,7 @@ def planted_items(**methods):
 @pytest.mark.parametrize("js, js_swapped, word", [(0.1, 0.2, "Yes"), (0.1, 0.1, "No,"), (0.4, 0.5, "No,")])
 def test_a_match_must_beat_the_uniform_distribution_and_use_the_group(run, js, js_swapped, word):
     items = planted_items(untrained={"js": 0.6}, soft={"js": js, "js_swapped": js_swapped}, uniform={"js": 0.3})
-    metrics = measure_distributional(items.assign(wasserstein=np.nan, top_probability=0.5))
+    metrics = measure_distributional(items.assign(wasserstein=np.nan, top_probability=0.5, unscored=0.0))
     assert distributional_answer(run, metrics)[0].startswith(word)
 
 
@@ -290,7 +341,7 @@ def test_coverage_must_be_of_its_own_views_and_beat_an_echo(run, mismatched, ech
     items = items.assign(
         views_covered=items.coverage, own_by_length=[[0, x] for x in items.coverage - items.mismatched]
     )
-    metrics = measure_overton(items.assign(by_training_scorer=0, repetition=0, sentences=1, words=9))
+    metrics = measure_overton(items.assign(by_training_scorer=0, repetition=0, sentences=1, words=9, unscored=False))
     assert overton_answer(run, metrics)[0].startswith(word)
 
 
@@ -306,6 +357,7 @@ def test_accuracy_without_steering_is_no_transfer(run, right_with_another, word)
     rng = np.random.default_rng(0)
     rows = [
         {"data": data, "method": method, "condition": condition, "id": str(k), "cluster": k, "answer": 1}
+        | {"finished": True, "forced": 0}
         | {
             "predicted": int(
                 rng.random() < (0.2 if method == "direct" or (data, condition) == ("home", "swapped") else share)
@@ -313,7 +365,7 @@ def test_accuracy_without_steering_is_no_transfer(run, right_with_another, word)
         }
         for data in ("home", "away")
         for method in ("direct", "sft")
-        for condition, share in {"steered": 0.7, "matched": 0.7, "swapped": right_with_another}.items()
+        for condition, share in {"steered": 0.7, "swapped": right_with_another}.items()
         for k in range(100)
     ]
     assert transfer_answer(run, measure_transfer(pd.DataFrame(rows)))[0].startswith(word)

@@ -265,6 +265,7 @@ def test_simulatability_with_a_planted_policy_and_judge(server, tmp_path, judge)
             )
         if "Give your answer now" in text:
             return letter or "A"
+        letter = letter or "A"  # the perspective is hidden
         return f"{'However, ' * (letter == 'A')}{['red', 'green', 'blue']['ABC'.index(letter)]} wins.\nAnswer: {letter}"
 
     server.script, name = script, f"{server.name};retries=0;samples=1"

@@ -1,16 +1,21 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, split_choices, train_sft
+from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, split_choices, train_grpo, train_sft
 from pluralign.data import Choices
 from pluralign.data.records import Source
+from pluralign.lab.parameters import find_experiment
+from pluralign.lab.profiles import resolve
 from pluralign.lab.run import Run
 from pluralign.lm import Completion, Sampling, speakers
+from pluralign.lm.origins import locate
 from pluralign.lm.policy import Policy
 from pluralign.steer import Recipe, Study, Traces, controls, measure, methods, reading
 from pluralign.steer.measures import select
+from pluralign.steer.modular import write_comments
 from pluralign.steer.prompts import make_template
 from pluralign.steer.rewards import checked
 from pluralign.steer.teacher import teach
@@ -19,6 +24,7 @@ from pluralign.train.supervised import even_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
 ALL_WEIGHTS = Tuning(lora=False, micro_batch=256)
+COLOURS = ("red", "green", "blue")
 
 
 def study_of(tmp_path, choices, recipe):
@@ -35,7 +41,7 @@ def at_chance(tmp_path_factory):
 
 def planted_metrics(tmp_path, model, choices):
     grpo = Grpo(1e-3, 80, 12, 8, max_new_tokens=4)
-    recipe = Recipe(model, ["grpo"], "text", 4, ALL_WEIGHTS, grpo=grpo, curve_items=0, sampled_controls=True)
+    recipe = Recipe(model, ["grpo"], "text", 4, ALL_WEIGHTS, grpo=grpo, curve_items=0)
     return measure(study_of(tmp_path, choices, recipe).compare())
 
 
@@ -54,13 +60,139 @@ def test_nothing_is_found_when_the_answer_ignores_the_perspective(tmp_path, at_c
 
 
 class Scripted:
-    """A model that writes what `script` returns for each prompt."""
+    """A model that writes what `script` returns for each prompt. The token limit cut a text that ends in "..."."""
 
     def __init__(self, lm, script):
         self.chat, self.option_probabilities, self.script = lm.chat, lm.option_probabilities, script
 
-    def sample(self, prompts, sampling, n=1, seed=0):
-        return [[Completion(self.script(prompt, k), True) for k in range(n)] for prompt in prompts]
+    def sample(self, prompts, sampling, n=1, seed=0, openings=()):
+        texts = [[self.script(prompt, k) for k in range(n)] for prompt in prompts]
+        return [[Completion(text.removesuffix("..."), not text.endswith("...")) for text in own] for own in texts]
+
+
+def scripted_study(tmp_path, monkeypatch, lm, script, recipe):
+    monkeypatch.setattr(speakers, "load_lm", lambda *_, **__: Scripted(lm, script))
+    return study_of(tmp_path, load_choices("planted"), recipe)
+
+
+def team_of(prompt):
+    """The colour of the team that a prompt on `planted` ends with, which is the right answer."""
+    return next(
+        (word for word in prompt.rpartition("Question:")[2].partition("Perspective:")[2].split() if word in COLOURS),
+        "red",
+    )
+
+
+@pytest.mark.parametrize("method", ["cot", "few_shot", "self_consistency"])
+def test_a_control_answers_as_its_method_does(tmp_path, monkeypatch, lm, method):
+    """Only its sampled replies follow the perspective; in a vote, only the later ones."""
+
+    def script(prompt, k):
+        assert (prompt.count("Question:") > 1) == (method == "few_shot")
+        return f"So. Answer: {'blue' if method == 'self_consistency' and not k else team_of(prompt)}"
+
+    monkeypatch.setattr(speakers, "load_lm", lambda *_, **__: Scripted(lm, script))
+    choices = [replace(choice, rationale="It fits.") for choice in load_choices("planted")]
+    metrics = measure(study_of(tmp_path, choices, Recipe("tiny", [method], "text", votes=3)).compare())
+    accuracy = select(metrics, "accuracy", method=method).set_index("condition").value.to_dict()
+    assert accuracy == pytest.approx({"steered": 1, "hidden": 1 / 3, "swapped": 0})
+    assert f"hidden or swapped: {method}." in "".join(reading.findings(metrics))
+
+
+def test_the_training_curve_ends_on_the_accuracy_that_the_method_is_tested_at(tmp_path, at_chance):
+    recipe = Recipe(at_chance, ["grpo"], "text", 4, ALL_WEIGHTS, grpo=Grpo(1e-3, 5, 12, 8, max_new_tokens=4))
+    split = split_choices(load_choices("planted")).for_tuning()
+    study = Study(Run.create(tmp_path, "steer", {}), split, recipe)
+    tested = select(measure(study.compare()), "accuracy", method="grpo", condition="steered")
+    assert study.curves().validation_value.dropna().iloc[-1] == pytest.approx(tested.value.item())
+    assert study.methods.start("grpo") == at_chance  # it answers, so it is not taught the format
+
+
+def test_a_cut_reply_is_counted_and_not_scored(tmp_path, monkeypatch, lm):
+    def script(prompt, _):
+        return "Answer: red..." if team_of(prompt) == "blue" else f"Answer: {team_of(prompt)}"
+
+    metrics = measure(scripted_study(tmp_path, monkeypatch, lm, script, Recipe("tiny", ["cot"], "text")).compare())
+    own = metrics.query("method == 'cot' and condition == 'steered' and test == 'questions' and group == ''")
+    value, said = own.set_index("metric").value, "\n".join(reading.findings(metrics))
+    assert (value.accuracy, value.unscored, value.cut_short) == pytest.approx((1, 1 / 3, 1 / 3))
+    assert said == "No verdict rests on cot's replies: 33% reached the token limit."
+
+
+def test_a_cut_sample_has_no_vote(tmp_path, monkeypatch, lm):
+    def script(prompt, k):
+        return "Answer: red..." if k < 2 else f"Answer: {team_of(prompt)}"
+
+    recipe = Recipe("tiny", ["self_consistency"], "text", votes=3)
+    items = scripted_study(tmp_path, monkeypatch, lm, script, recipe).compare().query("condition == 'steered'")
+    assert items.finished.all()
+    assert items.predicted.equals(items.answer)
+
+
+def test_a_cut_rollout_earns_nothing(tmp_path, at_chance):
+    earned = []
+    for limit in (3, 4):  # the fourth token ends the reply
+        grpo = Grpo(batches=1, max_new_tokens=limit)
+        folder = train_grpo(at_chance, load_choices("planted"), tmp_path / str(limit), grpo, ALL_WEIGHTS)
+        earned += [entry["reward"] for entry in read_about(folder)["log"] if "reward" in entry]
+    assert earned[0] == 0 < earned[1]
+
+
+def test_a_model_that_gives_no_probabilities_is_not_blamed_for_its_format(tmp_path, monkeypatch, lm):
+    broken = Scripted(lm, None)
+    broken.option_probabilities = lambda _, options, __: [np.full(len(own), np.nan) for own in options]
+    monkeypatch.setattr(speakers, "load_lm", lambda *_, **__: broken)
+    metrics = measure(study_of(tmp_path, load_choices("planted"), Recipe("tiny", ["direct"])).compare())
+    assert reading.findings(metrics) == [
+        "No verdict rests on direct's replies: 100% never came, or had no probabilities."
+    ]
+
+
+def from_a_random_model(tmp_path, choices, **changes):
+    grpo = Grpo(1e-3, 80, 12, 8, max_new_tokens=4)
+    recipe = Recipe("tiny", ["grpo"], "text", 4, ALL_WEIGHTS, Supervised(1e-2), grpo, curve_items=0)
+    return study_of(tmp_path, choices, replace(recipe, **changes))
+
+
+def test_by_default_grpo_learns_from_a_model_that_never_answers(tmp_path):
+    metrics = measure(from_a_random_model(tmp_path, load_choices("planted")).compare())
+    accuracy = select(metrics, "accuracy", method="grpo").set_index("condition").value
+    assert accuracy["start"] == pytest.approx(1 / 3, abs=0.1)
+    assert accuracy["steered"] > 0.6
+
+
+def test_the_format_is_taught_without_labels_or_rationales(tmp_path):
+    choices = load_choices("planted")
+    others = [replace(choice, answer=0, rationale="Other.") for choice in choices]
+    starts = [
+        from_a_random_model(tmp_path / str(k), own).methods.start("grpo") for k, own in enumerate([choices, others])
+    ]
+    assert locate(starts[0]).revision == locate(starts[1]).revision != locate("tiny").revision
+
+
+@pytest.mark.parametrize("named, start", [("", "tiny"), ("tiny-gpt2", "tiny-gpt2")])
+def test_a_named_start_is_left_as_it_is(tmp_path, named, start):
+    assert from_a_random_model(tmp_path, load_choices("planted"), grpo_start=named).methods.start("grpo") == start
+
+
+@pytest.mark.parametrize("experiment", ["steer", "transfer", "distributional"])
+def test_only_the_paper_profile_starts_from_the_model_as_it_is(experiment):
+    starts = [resolve(find_experiment(experiment), profile, {})["grpo_start"] for profile in ("cpu", "gpu", "paper")]
+    assert starts == ["format", "format", ""]
+
+
+def test_a_retrained_commentator_changes_the_plan(tmp_path, at_chance):
+    keys = []
+    for k, source in enumerate([at_chance, locate("tiny").folder]):
+        shutil.copytree(source, tmp_path / "mine", dirs_exist_ok=True)
+        recipe = Recipe("tiny", ["modular"], commentators=["a miner", f"model:{tmp_path}/mine"])
+        keys.append(study_of(tmp_path / str(k), load_choices("planted"), recipe).methods.plan("modular").key)
+    assert keys[0] != keys[1]
+
+
+def test_a_cut_comment_is_not_passed_on(lm):
+    speaker = Scripted(lm, lambda prompt, _: "It is fair." if "miner" in prompt else "It is not...")
+    assert write_comments(speaker, ["Why?"], ["a miner", "a nurse"], 8) == [["It is fair.", "(no comment)"]]
 
 
 def test_a_vote_ignores_replies_without_an_answer(lm):
@@ -84,7 +216,13 @@ def test_a_teacher_keeps_right_traces_and_justifies_the_rest(lm):
 def test_a_trace_leaves_the_student_room_for_its_answer(lm):
     teacher = Scripted(lm, lambda *_: "the red team fits. the red card fits the round. the card fits.")
     (trace,) = teach(teacher, lm.chat, load_choices("planted")[:1], "text", Sampling(max_new_tokens=12))
-    assert (trace.rationale, trace.outcome) == ("the red team fits.", "justified, cut to whole sentences")
+    assert (trace.rationale, trace.outcome) == (None, "dropped: too long for the student")
+
+
+def test_a_cut_trace_is_not_taught(lm):
+    teacher = Scripted(lm, lambda *_: "the red team fits the round. Answer: red...")
+    (trace,) = teach(teacher, lm.chat, load_choices("planted")[:1], "text", Sampling())
+    assert (trace.rationale, trace.outcome) == (None, "dropped: cut by the token limit")
 
 
 def test_synthetic_traces_train_a_student_and_nothing_is_paid_for_twice(tmp_path, lm, monkeypatch):
@@ -167,7 +305,11 @@ def test_slow_parts_can_take_fewer_items(tmp_path):
     sizes = items.groupby(["method", "condition"]).size()
     assert (sizes["direct", "steered"], sizes["cot", "steered"]) == (20, 10)
     assert set(sizes.drop(["steered", "baseline"], level="condition")) == {5}
-    assert set(items.loc["cot", "hidden"].id) == set(items.loc["direct", "matched"].id)
+    assert (
+        set(items.loc["cot", "hidden"].id)
+        == set(items.loc["direct", "hidden"].id)
+        <= set(items.loc["cot", "steered"].id)
+    )
     assert "The controls: tested on 5 of the 20 test items." in study.notes()
 
 

@@ -10,6 +10,12 @@
       control: {metric: accuracy, method: bag_of_words}
       test: {metric: difference, method: grpo, versus: sft}
       above: 0
+      requires:
+        - {labels: {metric: unscored, method: grpo, condition: steered}, below: 0.2, otherwise: too many of GRPO's replies were cut}
+        - {labels: {metric: unparsed, method: grpo, condition: steered}, below: 0.2, otherwise: GRPO often gave no answer}
+        - {labels: {metric: difference, method: grpo, versus: start}, above: 0, otherwise: GRPO did not improve on its start}
+        - {labels: {metric: varied, method: grpo, condition: steered}, above: 0.05, otherwise: GRPO gave one answer to nearly every item}
+        - {labels: {metric: difference, method: sft, versus: majority}, above: 0, otherwise: fine-tuning did not beat the majority class}
       command: pluralign sweep paper-steering
     - claim: Training on synthetic reasoning does worse than training on the answer alone.
       paper: Plain fine-tuning is ahead, with Llama 3 8B and Qwen2.5 7B.
@@ -19,15 +25,26 @@
       control: {metric: accuracy, method: majority}
       test: {metric: difference, method: sft_synthetic, versus: sft}
       below: 0
+      requires:
+        - {labels: {metric: training_share, method: sft_synthetic}, above: 0.8, otherwise: the traces covered too few of the training items}
+        - {labels: {metric: unscored, method: sft_synthetic, condition: steered}, below: 0.2, otherwise: too many of the student's replies were cut}
+        - {labels: {metric: unparsed, method: sft_synthetic, condition: steered}, below: 0.05, otherwise: the student did not learn to give an answer}
+        - {labels: {metric: varied, method: sft_synthetic, condition: steered}, above: 0.05, otherwise: the student gave one answer to nearly every item}
+        - {labels: {metric: difference, method: sft, versus: majority}, above: 0, otherwise: fine-tuning did not beat the majority class}
       command: pluralign sweep trace-dilution
     - claim: The trained model's answers follow the perspective.
       paper: Assumed; the paper has no control without the perspective.
       experiment: steer
       shared: {test: questions, group: "", method: grpo}
-      ours: {metric: accuracy, condition: matched}
-      control: {metric: accuracy, condition: hidden}
-      test: {metric: difference, versus: swapped}
+      ours: {metric: accuracy, condition: steered}
+      control: {metric: accuracy, condition: swapped}
+      test: {metric: difference, condition: steered, versus: swapped}
       above: 0
+      requires:
+        - {labels: {metric: unscored, condition: steered}, below: 0.2, otherwise: too many replies were cut}
+        - {labels: {metric: unscored, condition: swapped}, below: 0.2, otherwise: too many of the control's replies were cut}
+        - {labels: {metric: unparsed, condition: steered}, below: 0.2, otherwise: the model often gave no answer}
+        - {labels: {metric: varied, condition: steered}, above: 0.05, otherwise: the model gave one answer to nearly every item}
       command: pluralign sweep paper-steering
     - claim: GRPO's reasoning weighs other views.
       paper: Found by phrases such as "on the other hand", with Llama 3 8B and Qwen2.5 7B.
@@ -37,6 +54,13 @@
       control: {condition: start, versus: ""}
       test: {versus: start}
       above: 0
+      requires:
+        - {labels: {test: questions, group: "", metric: difference, versus: start}, above: 0, otherwise: GRPO did not improve on its start}
+        - {labels: {test: questions, metric: unscored, condition: steered}, below: 0.2, otherwise: too many of GRPO's replies were cut}
+        - {labels: {test: questions, metric: unscored, condition: start}, below: 0.2, otherwise: too many of its start's replies were cut}
+        - {labels: {metric: no_reasoning, condition: steered, versus: ""}, below: 0.5, otherwise: GRPO mostly wrote no reasoning}
+        - {labels: {metric: no_reasoning, condition: start, versus: ""}, below: 0.5, otherwise: its start mostly wrote no reasoning}
+        - {labels: {condition: start, versus: ""}, below: 0.95, otherwise: its start weighed other views already}
       command: pluralign run steer --profile paper
 
 - source: Elle (2025)

@@ -6,8 +6,8 @@
 __all__ = ['Entailer', 'shared_words', 'load_entailer']
 
 # %% ../../nbs/lm/entailment.ipynb #fe64cdaa
+import math
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
@@ -45,11 +45,22 @@ def _probabilities(model: RewardModel, pairs: Sequence[Encoded]) -> list[float]:
     return (logits.sigmoid() if logits.shape[1] == 1 else logits.softmax(1))[:, model.output].tolist()
 
 
+def _parts(text: str) -> list[str]:
+    """The first and the last three fifths of a text, in words if it has a few."""
+    pieces = words if len(words := re.findall(r"\S+\s*", text)) > 2 else list(text)
+    size = math.ceil(0.6 * len(pieces))
+    require(size < len(pieces), "This entailment model's context is too short for any pair of texts. Choose another.")
+    return ["".join(pieces[:size]), "".join(pieces[-size:])]
+
+
 def _by_model(model: Deferred[RewardModel], premises: Sequence[str], hypotheses: Sequence[str]) -> Floats:
     pairs, context = model.get().encode(premises, hypotheses), model.get().context
     fits, scores = np.array([len(pair.tokens) <= context for pair in pairs], dtype=bool), np.zeros(len(pairs))
-    if not fits.all():  # a rollout may run on without a full stop
-        warnings.warn(f"{(~fits).sum()} pairs of texts are longer than {context} tokens, and score 0.", stacklevel=2)
+    for k in np.flatnonzero(~fits).tolist():
+        if len(premises[k]) >= len(hypotheses[k]):
+            scores[k] = _by_model(model, _parts(premises[k]), [hypotheses[k]] * 2).max()
+        else:
+            scores[k] = _by_model(model, [premises[k]] * 2, _parts(hypotheses[k])).min()
     if fits.any():
         scores[fits] = spread(model.get(), _probabilities, list(compress(pairs, fits)))
     return scores

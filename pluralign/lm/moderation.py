@@ -16,6 +16,7 @@ from ..core.errors import require
 from ..core.options import split_options
 from ..core.progress import progress
 from ..lab.functions import is_function, use_function
+from ..lab.record import public
 from .checkpoints import Calling, load_classifier, read_config
 from .loading import load_tokenizer
 from .origins import Origin, locate
@@ -80,7 +81,7 @@ def classify(name: str, texts: Sequence[str], label: str = "", placement: Placem
 def moderate(server: Server, texts: Sequence[str]) -> list[bool | None]:
     """Whether a moderation service flags each text; None where it gave no verdict."""
     replies = server.ask(server.client.moderations.create, [{"input": text} for text in texts])
-    flags = [reply and reply.get("results", [{}])[0].get("flagged") for reply in replies]
+    flags = [reply and (reply.get("results") or [{}])[0].get("flagged") for reply in replies]
     return [flag if isinstance(flag, bool) else None for flag in flags]
 
 # %% ../../nbs/lm/moderation.ipynb #3971a2d3
@@ -115,4 +116,6 @@ def run_moderator(roster: Roster, spec: str) -> Moderator:
         flag = partial(moderate, Server.named(spec))
     else:
         flag = _by_classifier(roster, spec)
-    return lambda texts: roster.run.in_chunks("flags", spec, texts, lambda _, chunk: flag(chunk), 2048)
+    source = roster.run.record["functions" if is_function(spec) else "models"].get(public(spec.partition(";")[0]))
+    inputs = [spec, source, roster.placement]
+    return lambda texts: roster.run.in_chunks("flags", inputs, texts, lambda _, chunk: flag(chunk), 2048)

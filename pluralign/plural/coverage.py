@@ -22,6 +22,7 @@ from ..lm.loading import load_tokenizer
 from ..lm.origins import locate
 from ..lm.steps import split_steps, step_parts
 from ..stats.bootstrap import Floats
+from ..steer.rewards import told_of_cuts
 from ..train.reinforced import Grpo, reinforce
 from ..train.tuning import Tuning
 
@@ -58,12 +59,15 @@ class CoverageReward:
     entails: Entailer
     repetition_weight: float = 1.0
 
-    def __call__(self, completions: Sequence[str], views: Sequence[Sequence[str]], **_: Any) -> list[float]:
+    def __call__(
+        self, completions: Sequence[str], views: Sequence[Sequence[str]], finished: Sequence[bool] = (), **_: Any
+    ) -> list[float]:
         """One number for each completion."""
-        covered = cover(self.entails, completions, views)
+        cases = list(zip(completions, finished or [True] * len(completions), strict=True))
+        covered = cover(self.entails, [text if whole else "" for text, whole in cases], views)
         return [
-            float(own[-1].mean()) - self.repetition_weight * repetition(text)
-            for own, text in zip(covered, completions, strict=True)
+            float(own[-1].mean()) - self.repetition_weight * (repetition(text) if whole else 1)
+            for own, (text, whole) in zip(covered, cases, strict=True)
         ]
 
 # %% ../../nbs/plural/coverage.ipynb #9aaad41c
@@ -84,7 +88,9 @@ def train_coverage(
     **more: Any,
 ) -> Path:
     """GRPO on the coverage of each situation's views. Prompt the result with `request`."""
-    tuning = tuning or Tuning()
+    settings, tuning = settings or Grpo(), tuning or Tuning()
     chat = Chat(load_tokenizer(locate(model), tuning.placement))
     rows = [{"prompt": chat.prompt(request(own.question)), **asdict(own)} for own in situations]
-    return reinforce(model, rows, [reward], folder, settings, tuning, **more)
+    return reinforce(
+        model, rows, [told_of_cuts(reward, chat, settings.max_new_tokens)], folder, settings, tuning, **more
+    )

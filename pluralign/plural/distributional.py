@@ -26,14 +26,15 @@ from ..lm.policy import Policy
 from ..lm.sampling import Sampling
 from ..lm.speakers import Roster, revision_of
 from .answers import answer, gain
-from .matching import log_ratio, predict_shares, train_matching, train_soft
+from .matching import log_ratio, shares_and_cuts, train_matching, train_soft
 from .options import option_worth
-from .results import compare_methods
+from .results import compare_methods, too_few_scored
 from ..stats.distances import jensen_shannon, wasserstein
-from ..stats.frames import pick
+from ..stats.frames import labelled, pick
 from ..steer.controls import swapped
 from ..steer.modular import Commentators, mean_over_comments
 from ..steer.prompts import make_template
+from ..steer.start import FORMAT, format_start
 from ..train.once import train_once
 from ..train.reinforced import Grpo
 from ..train.supervised import Supervised
@@ -43,7 +44,8 @@ from ..train.tuning import Tuning
 METHODS = ("soft", "grpo", "grpo_share", "modular", "untrained")  # grpo_share is rewarded with the human share alone
 
 
-def _distances(data: Shares, choice: Choice, p: Any, other: Any = None) -> dict[str, Any]:
+def _distances(data: Shares, choice: Choice, p: Any, other: Any = None, unscored: float = 0.0) -> dict[str, Any]:
+    """One item's measures. `p` and `other` are the predictions for its group and for another; None if there is none."""
     h, places = np.array(choice.distribution), data.ordinals.get(choice.id)
     js, js_swapped = (np.nan if own is None else float(jensen_shannon(own, h)) for own in (p, other))
     return {
@@ -52,8 +54,9 @@ def _distances(data: Shares, choice: Choice, p: Any, other: Any = None) -> dict[
         "cluster": fingerprint(choice.cluster),
         "js": js,
         "js_swapped": js_swapped,
-        "wasserstein": float(wasserstein(p, h, places) / np.ptp(places)) if places else np.nan,
-        "top_probability": max(p),
+        "wasserstein": float(wasserstein(p, h, places) / np.ptp(places)) if places and p is not None else np.nan,
+        "top_probability": np.nan if p is None else max(p),
+        "unscored": unscored,
     }
 
 
@@ -73,7 +76,8 @@ class Distributional:
     reasoning: bool = False  # of the GRPO methods
     samples: int = 4  # of that reasoning, in the test
     commentators: Sequence[str] = ()
-    comment_tokens: int = 48
+    comment_tokens: int = 160
+    grpo_start: str = FORMAT  # or a model; empty for `model` as it is
 
     def __post_init__(self) -> None:
         for method in set(self.methods) - set(METHODS):
@@ -83,7 +87,9 @@ class Distributional:
         self.tuning.check(self.supervised, self.grpo)
         record_data(self.run, [own.choices for own in self.data])
         self.roster = Roster(self.run, self.tuning.placement)
-        self.roster.declare(self.model, weights_for="This experiment")
+        self.models = [self.model, *[self.grpo_start] * (self.grpo_start not in ("", FORMAT))]
+        for name in self.models:
+            self.roster.declare(name, weights_for="This experiment")
         self.panel = Commentators(self.roster, self.model, self.commentators, self.comment_tokens)
         self.splits = [
             split.sifted(partial(self._that_fit, own)) for own, split in zip(self.data, self.splits, strict=True)
@@ -96,7 +102,7 @@ class Distributional:
         self.template(False).check([*self.train, *(choice for split in self.splits for choice in split.test)])
 
     def _that_fit(self, data: Shares, part: str, choices: list[Choice]) -> list[Choice]:
-        models = [self.model, *self.panel.models * ("modular" in self.methods)]
+        models = [*self.models, *self.panel.models * ("modular" in self.methods)]
         room = max(self.grpo.max_new_tokens * self.reasoning, self.comment_tokens * ("modular" in self.methods))
         asked = make_template(True, self.answer_style).fullest
         return self.roster.that_fit(models, f"{part} items of {data.choices.source.name}", choices, asked, room)
@@ -107,30 +113,32 @@ class Distributional:
             return self.model
         if method == "soft":
             train = partial(train_soft, answer_style=self.answer_style)
-        else:
-            reward = log_ratio if method == "grpo" else option_worth
-            train = partial(train_matching, reasoning=self.reasoning, answer_style=self.answer_style, reward=reward)
-        settings, key = self.supervised if method == "soft" else self.grpo, (self.answer_style, self.reasoning)
-        return train_once(self.roster, method, train, self.model, self.train, settings, self.tuning, *key)
+            given = (self.supervised, self.tuning, self.answer_style)
+            return train_once(self.roster, method, train, self.model, self.train, *given)
+        start, template = self.grpo_start or self.model, self.template(self.reasoning)
+        if start == FORMAT:
+            start = format_start(self.roster, self.model, self.train, template, self.grpo, self.supervised, self.tuning)
+        reward = log_ratio if method == "grpo" else option_worth
+        train = partial(train_matching, reasoning=self.reasoning, answer_style=self.answer_style, reward=reward)
+        return train_once(self.roster, method, train, start, self.train, self.grpo, self.tuning, template)
 
-    def _predicted(self, method: str, choices: Sequence[Choice]) -> list[list[float]]:
+    def _predicted(self, method: str, choices: Sequence[Choice]) -> list[tuple[list[float] | None, float]]:
+        """For each choice the method's distribution, if it gave one, and the share of its replies that were cut."""
         model, template = self.trained(method), self.template(self.reasoning and method.startswith("grpo"))
+        sampling, seed = Sampling(self.grpo.max_new_tokens, 1.0), self.tuning.seed
 
-        def compute(k: int, chunk: Sequence[Choice]) -> list[list[float]]:
+        def compute(k: int, chunk: Sequence[Choice]) -> list[tuple[list[float] | None, float]]:
             say(f"{method}: testing")
             comments = self.panel.on([choice.question for choice in chunk]) if method == "modular" else []
-            policy = Policy(
-                self.roster.get(model), template, Sampling(self.grpo.max_new_tokens, 1.0), votes=self.samples
-            )
-            found = (
-                mean_over_comments(policy, chunk, comments)
-                if comments
-                else predict_shares(policy, chunk, self.tuning.seed + k)
-            )
-            return [p.tolist() for p in found]
+            policy = Policy(self.roster.get(model), template, sampling, votes=self.samples)
+            if comments:
+                found = [(p, 0.0) for p in mean_over_comments(policy, chunk, comments)]
+            else:
+                found = shares_and_cuts(policy, chunk, seed + k)
+            return [(None, 1.0) if np.isnan(p).any() else (p.tolist(), cut) for p, cut in found]
 
-        inputs = [method, revision_of(model), template, self.samples, self.commentators, self.comment_tokens]
-        return self.run.in_chunks("shares", inputs, choices, compute)
+        inputs = [revision_of(model), self.tuning.placement, template, sampling, self.samples, seed]
+        return self.run.in_chunks("shares", [inputs, method == "modular" and self.panel.key], choices, compute)
 
     def _rows(self, method: str, data: Shares, test: Sequence[Choice]) -> Iterator[dict[str, Any]]:
         if method == "uniform":
@@ -138,11 +146,13 @@ class Distributional:
         if method == "population":
             return (_distances(data, c, data.population[c.id]) for c in test if c.id in data.population)
         if len({normal(choice.perspective) for choice in data.choices if choice.perspective}) < 2:
-            return map(partial(_distances, data), test, self._predicted(method, test))
+            alone = zip(test, self._predicted(method, test), strict=True)
+            return (_distances(data, c, p, None, cut) for c, (p, cut) in alone)
         both = self._predicted(
             method, [c for pair in zip(test, swapped(test, data.choices), strict=True) for c in pair]
         )
-        return map(partial(_distances, data), test, both[::2], both[1::2])
+        sides = zip(test, both[::2], both[1::2], strict=True)
+        return (_distances(data, c, own[0], other[0], (own[1] + other[1]) / 2) for c, own, other in sides)
 
     def items(self) -> pd.DataFrame:
         """Train and test: a row for each method or control, and each test item."""
@@ -156,9 +166,11 @@ class Distributional:
 # %% ../../nbs/plural/distributional.ipynb #c3621718
 def measure_distributional(items: pd.DataFrame) -> pd.DataFrame:
     """Every metric, from those rows."""
-    measures = ["js", "js_swapped", "group_effect", "wasserstein", "top_probability"]
-    items = items.assign(group_effect=items.js_swapped - items.js)
-    return compare_methods(items, measures, ["untrained", "uniform", "population"])
+    measures, gaps = (
+        ["js", "js_swapped", "wasserstein", "top_probability", "unscored"],
+        {"group_effect": ("js_swapped", "js")},
+    )
+    return compare_methods(items, measures, ["untrained", "uniform", "population"], gaps)
 
 
 def distributional_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
@@ -172,4 +184,5 @@ def distributional_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
     if len(row := of("group_effect", versus="")):
         claims.append(gain("It is closer when told of the right group than of another", row, 0.02))
     row, text = of("js", versus="population"), "It is closer than the population's own answers to the question"
-    return answer(run, claims, [gain(text, row, 0, fall=True)] if len(row) else [])
+    aside = [gain(text, row, 0, fall=True)] if len(row) else []
+    return too_few_scored(labelled(metrics, data=data), [method]) or answer(run, claims, aside)

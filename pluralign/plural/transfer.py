@@ -17,8 +17,9 @@ from ..core.errors import require
 from ..data.splits import Split
 from ..lab.run import Run
 from .answers import answer, gain
-from .results import compare_methods
+from .results import compare_methods, too_few_scored
 from ..stats.frames import pick
+from ..steer.measures import is_scored
 from ..steer.recipe import PROMPTED, Recipe
 from ..steer.study import Study
 
@@ -55,15 +56,17 @@ class Transfer:
 def measure_transfer(items: pd.DataFrame) -> pd.DataFrame:
     """Every metric, from those rows."""
     rows = items[~items.method.str.endswith("words")].replace({"condition": {"baseline": "steered"}})
-    rows, keys = rows.assign(right=(rows.predicted == rows.answer).astype(float)), ["data", "method", "id", "cluster"]
-    right = rows.pivot_table("right", keys, "condition", sort=False).reindex(
-        pd.MultiIndex.from_frame(rows[keys]).unique()
-    )
-    measures = {"accuracy": right.steered, "swapped": right.swapped, "steering": right.matched - right.swapped}
-    table = pd.DataFrame(measures).reset_index()
+    rows = rows.set_index(keys := ["data", "method", "id", "cluster"])
+    rows = rows.assign(right=(rows.predicted == rows.answer).astype(float).where(is_scored(rows)))
+    true, other = (rows[rows.condition == condition] for condition in ("steered", "swapped"))
+    unscored = pd.concat([true.right, other.right]).isna().groupby(keys).any()
+    table = pd.DataFrame(
+        {"accuracy": true.right, "swapped": other.right, "unscored": unscored}, true.index
+    ).reset_index()
     others = table[table.data != table.data.iloc[0]]
     pooled = others.assign(id=others.data + "/" + others.id, data=ELSEWHERE)
-    return compare_methods(pd.concat([table, pooled]), list(measures), ["direct", "modular", "majority"])
+    measures, gaps = ["accuracy", "swapped", "unscored"], {"steering": ("accuracy", "swapped")}
+    return compare_methods(pd.concat([table, pooled]), measures, ["direct", "modular", "majority"], gaps)
 
 
 def transfer_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
@@ -78,4 +81,5 @@ def transfer_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
         gain("There it does better with the true perspective than with another", of("steering", versus=""), little),
     ]
     row = of("accuracy", versus="modular")
-    return answer(run, claims, [gain("There it beats modular", row, 0.03)] if len(row) else [])
+    aside = [gain("There it beats modular", row, 0.03)] if len(row) else []
+    return too_few_scored(metrics, [method, "direct"]) or answer(run, claims, aside)

@@ -20,7 +20,7 @@ _BASELINES = {"majority": ("majority class", "--"), "bag_of_words": ("bag of wor
 
 
 def _methods(metrics: pd.DataFrame) -> list[str]:
-    return list(select(metrics, "accuracy", condition="steered").method)
+    return list(select(metrics, "unscored", condition="steered").method)
 
 
 def _reference_lines(ax: Axes, metrics: pd.DataFrame, test: str = "questions") -> None:
@@ -47,7 +47,8 @@ def accuracy_figure(metrics: pd.DataFrame) -> Figure:
             ax, pd.concat([plain.assign(kind=kinds[0]), forced.assign(kind=kinds[1])]), "method", order, "kind", kinds
         )
         _reference_lines(ax, metrics, test)
-        ax.set(title=f"{titles[test]} (n = {plain.n.max()})", xlabel="Accuracy, with 95% interval", xlim=(-0.03, 1.03))
+        n = select(metrics, "unscored", test=test).n.max()
+        ax.set(title=f"{titles[test]} (n = {n})", xlabel="Accuracy, with 95% interval", xlim=(-0.03, 1.03))
     legend_below(figure, 4 if len(tests) > 1 else 2)
     return figure
 
@@ -55,7 +56,7 @@ def accuracy_figure(metrics: pd.DataFrame) -> Figure:
 @theme()
 def controls_figure(metrics: pd.DataFrame) -> Figure | None:
     """Each model's accuracy with the true perspective, with none, and with another."""
-    kinds = {"matched": "true perspective", "hidden": "hidden", "swapped": "swapped"}
+    kinds = {"steered": "true perspective", "hidden": "hidden", "swapped": "swapped"}
     rows, order = select(metrics, "accuracy"), _methods(metrics)
     if not (rows.condition == "hidden").any():
         return None
@@ -72,10 +73,10 @@ def controls_figure(metrics: pd.DataFrame) -> Figure | None:
 def groups_figure(metrics: pd.DataFrame, most: int = 15) -> Figure | None:
     """Accuracy in the `most` largest groups, for the four most accurate methods, beside the majority class."""
     rows = metrics[(metrics.metric == "accuracy") & (metrics.group != "")]
-    if rows.empty:
+    best = select(metrics, "accuracy", condition="steered").nlargest(4, "value").method.tolist()
+    if rows.empty or not best:
         return None
     majority = rows[rows.method == "majority"].nlargest(most, "n").sort_values("group")
-    best = select(metrics, "accuracy", condition="steered").nlargest(4, "value").method.tolist()
     figure = Figure(figsize=(3 + 1.8 * len(best), 1.7 + 0.3 * len(majority)))
     for ax, method in zip(figure.subplots(1, len(best), sharex=True, sharey=True, squeeze=False)[0], best, strict=True):
         own = rows[rows.method == method].assign(kind="the method, with 95% interval")

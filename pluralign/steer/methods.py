@@ -18,6 +18,7 @@ from ..core.progress import say
 from ..data.records import Choice
 from ..data.splits import Split, subsample
 from ..lab.functions import is_function, use_function
+from ..lab.record import public
 from ..lab.run import Run
 from ..lm.chat import Chat, Messages
 from ..lm.loading import load_tokenizer
@@ -30,6 +31,7 @@ from .modular import Commentators, with_fitting_comment
 from .prompts import TRIGGER, make_template
 from .recipe import PROMPTED, SUPERVISED, Recipe
 from .rewards import checked, correct
+from .start import FORMAT, format_start
 from .teacher import Trace, teach, with_traces
 from .training import train_grpo, train_sft
 from ..train.once import train_once
@@ -63,7 +65,8 @@ class Methods:
         make_template(False, recipe.answer_style).check([*split.train, *split.validation, *split.test])
         starts = [start for start in map(recipe.start_of, self.names) if start]
         trained = any(name not in PROMPTED for name in self.names)
-        self._models = list(dict.fromkeys([recipe.model, *(start for start in starts if start not in SUPERVISED)]))
+        named = [start for start in starts if start not in (FORMAT, *SUPERVISED)]
+        self._models = list(dict.fromkeys([recipe.model, *named]))
         for name in self._models:
             self.roster.declare(name, weights_for="Training" * trained)
         teachers = [recipe.teacher] * ("sft_synthetic" in [*self.names, *starts])
@@ -127,8 +130,7 @@ class Methods:
         if method == "direct":
             return Plan(recipe.model, template(False), greedy)
         if method == "modular":
-            commentators = [recipe.comment_tokens, *recipe.commentators]
-            return Plan(recipe.model, template(False), greedy, commentators=commentators)
+            return Plan(recipe.model, template(False), greedy, commentators=self.commentators.key)
         if method == "few_shot":
             worked = [choice for choice in self.split.train if choice.rationale]
             return Plan(recipe.model, template(bool(worked)), greedy, _varied(worked or self.split.train, recipe))
@@ -139,7 +141,13 @@ class Methods:
 
     def start(self, method: str) -> str:
         """The model that `method` is trained from."""
-        start = self.recipe.start_of(method) or self.recipe.model
+        recipe, train = self.recipe, self.split.train
+        start = recipe.start_of(method) or recipe.model
+        if start == FORMAT:
+            template = make_template(True, recipe.answer_style, choices=train)
+            return format_start(
+                self.roster, recipe.model, train, template, recipe.grpo, recipe.supervised, recipe.tuning
+            )
         return str(self.trained(start)) if start in SUPERVISED else start
 
     def trained(self, method: str) -> Path:
@@ -154,7 +162,8 @@ class Methods:
             given: list[Any] = [recipe.supervised, recipe.tuning, own]
         else:
             train = partial(train_grpo, rewards=self._rewards, reward_weights=recipe.reward_weights, **own)
-            given = [recipe.grpo, recipe.tuning, own, recipe.rewards, recipe.reward_weights]
+            files = [self.run.record["functions"].get(public(spec)) for spec in recipe.rewards]
+            given = [recipe.grpo, recipe.tuning, own, recipe.rewards, files, recipe.reward_weights]
         about = {"data": self.data, "notes": notes}
         return Path(train_once(self.roster, method, train, start, choices, *given, about=about))
 
@@ -173,14 +182,15 @@ class Methods:
         items = subsample(train, recipe.teacher_items, seed)
         sampling = Sampling(recipe.teacher_tokens or recipe.max_new_tokens, recipe.temperature)
         student = Chat(load_tokenizer(locate(recipe.model), recipe.tuning.placement))
+        wording = (recipe.teacher_prompt, bool(recipe.teacher_tokens))
 
         def ask(k: int, chunk: Sequence[Choice]) -> list[dict[str, Any]]:
             say("sft_synthetic: the teacher writes traces")
             teacher = self.roster.get(recipe.teacher)
-            traces = teach(teacher, student, chunk, recipe.answer_style, sampling, seed + k, recipe.teacher_prompt)
-            return list(map(asdict, traces))
+            return list(map(asdict, teach(teacher, student, chunk, recipe.answer_style, sampling, seed + k, *wording)))
 
-        inputs = [revision_of(recipe.teacher), recipe.answer_style, sampling, seed, recipe.teacher_prompt]
+        models = [revision_of(recipe.teacher), revision_of(recipe.model), self.roster.placement]
+        inputs = [models, recipe.answer_style, sampling, seed, wording]
         rows = self.run.in_chunks("traces", inputs, items, ask)
         taught, outcomes = with_traces(items, [Trace(**row) for row in rows])
         counts = "; ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common())

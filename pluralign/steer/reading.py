@@ -9,7 +9,8 @@ __all__ = ['results_table', 'differences_table', 'findings', 'summary']
 import pandas as pd
 
 from ..lab.display import interval_text
-from .measures import select
+from ..stats.verdicts import clear
+from .measures import CONTROLS, MOST_UNSCORED, select
 
 # %% ../../nbs/steer/reading.ipynb #2363aee2
 def _column(rows: pd.DataFrame, sign: str = "") -> pd.Series:
@@ -28,9 +29,13 @@ def results_table(metrics: pd.DataFrame) -> pd.DataFrame:
         "macro_f1": "macro F1",
         "unparsed": "no answer",
         "forced_accuracy": "accuracy if forced",
+        "unscored": "not scored",
     }
-    table = pd.DataFrame({title: _column(select(_own(metrics), metric)) for metric, title in names.items()})
-    return table.assign(items=select(_own(metrics), "accuracy").set_index("method").n)
+    asked = select(_own(metrics), "unscored").set_index("method").n
+    table = pd.DataFrame(
+        {title: _column(select(_own(metrics), metric)) for metric, title in names.items()}, asked.index
+    )
+    return table.fillna("").assign(items=asked).rename_axis(None)
 
 
 def differences_table(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -43,10 +48,10 @@ def differences_table(metrics: pd.DataFrame) -> pd.DataFrame:
         "start": "over its start",
     }
     columns = {title: _column(select(metrics, "difference", versus=rival), "+") for rival, title in names.items()}
-    order = select(metrics, "accuracy", condition="steered").method.tolist()
+    order = select(metrics, "unscored", condition="steered").method.tolist()
     return pd.DataFrame({title: column for title, column in columns.items() if len(column)}).reindex(order).fillna("")
 
-# %% ../../nbs/steer/reading.ipynb #3c07f488
+# %% ../../nbs/steer/reading.ipynb #0cc5929e
 _BASELINES = {
     "majority": "the majority class",
     "bag_of_words": "the bag of words",
@@ -54,41 +59,93 @@ _BASELINES = {
 }
 
 
-def _clearly_above(metrics: pd.DataFrame, *rivals: str) -> list[str]:
-    rows = select(metrics, "difference")
-    wins = rows[rows.versus.isin(rivals) & (rows.low > 0)].groupby("method", sort=False).size()
-    return list(wins.index[wins == len(rivals)])
+def _incomplete(metrics: pd.DataFrame) -> pd.DataFrame:
+    rows = select(metrics, "unscored")
+    return rows[rows.value > MOST_UNSCORED]
+
+
+def _comparisons(metrics: pd.DataFrame) -> pd.DataFrame:
+    """The differences that may decide a verdict."""
+    rows, barred = select(metrics, "difference"), {(r.method, r.condition) for r in _incomplete(metrics).itertuples()}
+    sides = (
+        {(r.method, "steered"), (r.method, r.versus) if r.versus in CONTROLS else (r.versus, "steered")}
+        for r in rows.itertuples()
+    )
+    return rows.loc[[not own & barred for own in sides]]
+
+
+def _clearly_above(comparisons: pd.DataFrame, *rivals: str) -> str:
+    """The methods that are above all of the `rivals`."""
+    each = [comparisons[comparisons.versus == rival] for rival in rivals]
+    wins = [list(rows.method[clear(rows) > 0]) for rows in each]
+    return ", ".join(method for method in wins[0] if all(method in own for own in wins)) or "no method"
+
+
+def _best(metrics: pd.DataFrame, comparisons: pd.DataFrame) -> list[str]:
+    """The most accurate of the methods that took the whole test, and whether its lead is clear."""
+    asked = select(metrics, "unscored", condition="steered")
+    full = asked.method[(asked.n == asked.n.max()) & (asked.value <= MOST_UNSCORED)].tolist()
+    if not full:
+        return []
+    accuracy = select(metrics, "accuracy", condition="steered").set_index("method").loc[full]
+    best = accuracy.value.idxmax()
+    line = (
+        f"The highest accuracy on the {asked.n.max()} test items is {best}'s, at {interval_text(accuracy.loc[best])}."
+    )
+    among = comparisons.method.isin(full) & comparisons.versus.isin(full)
+    pairs = comparisons[among & (comparisons.method < comparisons.versus)]  # any pair could have come out on top
+    signs = clear(pairs)
+    beaten = {*pairs.versus[(pairs.method == best) & (signs > 0)], *pairs.method[(pairs.versus == best) & (signs < 0)]}
+    if close := [method for method in full if method not in {best, *beaten}]:
+        return [f"{line} It is not clearly ahead of {', '.join(close)}."]
+    return [line + " It is clearly ahead of the other methods." * bool(beaten)]
+
+
+def _changes(metrics: pd.DataFrame, comparisons: pd.DataFrame) -> list[str]:
+    """What each GRPO method gained on its start."""
+    rows, lines = comparisons[comparisons.versus == "start"], []
+    for row, sign in zip(rows.itertuples(), clear(rows), strict=True):
+        accuracy, unparsed = (
+            [select(metrics, metric, method=row.method, condition=c).value.item() for c in ("start", "steered")]
+            for metric in ("accuracy", "unparsed")
+        )
+        lines.append(
+            f"{row.method} took held-out accuracy from {accuracy[0]:.2f} to {accuracy[1]:.2f}: "
+            f"{('no clear change', 'a clear rise', 'a clear fall')[sign]}, {interval_text(row, '+')}. "
+            f"Replies with no answer went from {unparsed[0]:.0%} to {unparsed[1]:.0%}."
+        )
+    return lines
+
+
+def _troubles(metrics: pd.DataFrame) -> list[str]:
+    """Which replies could not be scored or named no option. It says what was seen, since the cause can be any."""
+    lines = []
+    for row in _incomplete(metrics).drop_duplicates("method").itertuples():
+        cut = select(metrics, "cut_short", method=row.method, condition=row.condition).value.item()
+        causes = {"reached the token limit": cut, "never came, or had no probabilities": row.value - cut}
+        seen = " and ".join(f"{share:.0%} {cause}" for cause, share in causes.items() if share > 1e-4)
+        where = "" if row.condition == "steered" else f" in the condition `{row.condition}`"
+        lines.append(f"No verdict rests on {row.method}'s replies{where}: {seen}.")
+    unparsed = select(metrics, "unparsed", condition="steered")
+    if mute := unparsed[unparsed.value > 0.5].method.tolist():
+        lines.append(f"Most whole replies named no option, which counts as wrong: {', '.join(mute)}.")
+    return lines
 
 
 def findings(metrics: pd.DataFrame) -> list[str]:
     """What the run shows, in a few sentences."""
-    accuracy = select(metrics, "accuracy", condition="steered")
-    best = accuracy.loc[accuracy[accuracy.n == accuracy.n.max()].value.idxmax()]
-    lines = [f"The most accurate method on the {best.n} test items is {best.method}, at {interval_text(best)}."]
-    for row in select(metrics, "accuracy", condition="baseline").itertuples():
-        winners = ", ".join(_clearly_above(metrics, row.method)) or "no method"
+    comparisons = _comparisons(metrics)
+    lines = _best(metrics, comparisons)
+    for row in select(metrics, "accuracy", condition="baseline").itertuples() if len(comparisons) else ():
+        winners = _clearly_above(comparisons, row.method)
         lines.append(f"Clearly above {_BASELINES[row.method]} ({row.value:.2f}): {winners}.")
-    if (metrics.versus == "hidden").any():
-        steered = ", ".join(_clearly_above(metrics, "hidden", "swapped")) or "no method"
+    if (comparisons.versus == "hidden").any():
+        steered = _clearly_above(comparisons, "hidden", "swapped")
         lines.append(f"Clearly better with the perspective than with it hidden or swapped: {steered}.")
-    for row in select(metrics, "difference", versus="start").itertuples():
-        before, after = (
-            select(metrics, "accuracy", method=row.method, condition=c).value.item() for c in ("start", "steered")
-        )
-        gaps = [select(metrics, "unparsed", method=row.method, condition=c).value.item() for c in ("start", "steered")]
-        verdict = "a clear rise" if row.low > 0 else "a clear fall" if row.high < 0 else "no clear change"
-        lines.append(
-            f"{row.method} took held-out accuracy from {before:.2f} to {after:.2f}: {verdict}, "
-            f"{interval_text(row, '+')}. "
-            f"Replies with no answer went from {gaps[0]:.0%} to {gaps[1]:.0%}."
-        )
-    unparsed = select(metrics, "unparsed", condition="steered")
-    if mute := unparsed[unparsed.value > 0.5].method.tolist():
-        lines.append(f"Mostly gave no answer in the format asked for, which counts as wrong: {', '.join(mute)}.")
-    return lines
+    return [*lines, *_changes(metrics, comparisons), *_troubles(metrics)]
 
 
 def summary(metrics: pd.DataFrame) -> str:
     """The main figures and the findings, for a terminal."""
-    table = results_table(metrics)[["accuracy", "no answer", "items"]]
+    table = results_table(metrics)[["accuracy", "no answer", "not scored", "items"]]
     return "\n".join([table.to_string(), "", *findings(metrics)])

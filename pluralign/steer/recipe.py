@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from ..core.errors import require, unknown
 from ..data.splits import Split
 from ..lm.sampling import Sampling
+from .start import FORMAT
 from .teacher import GUIDANCE
 from ..train.reinforced import Grpo
 from ..train.supervised import Supervised
@@ -31,11 +32,11 @@ class Recipe:
     model: str
     methods: Sequence[str] = ("direct", "cot", "sft", "grpo")  # "all" stands for each one that the data allows
     answer_style: str = "letter"
-    max_new_tokens: int = 64
+    max_new_tokens: int = 384
     tuning: Tuning = field(default_factory=Tuning)
     supervised: Supervised = field(default_factory=Supervised)
     grpo: Grpo = field(default_factory=Grpo)
-    grpo_start: str = ""  # a supervised method's name, or a model; empty for `model`
+    grpo_start: str = FORMAT  # or a supervised method's name, or a model; empty for `model` as it is
     rewards: Sequence[str] = ("correct",)  # ours, or file.py:name
     reward_weights: Sequence[float] = ()
     teacher: str = ""
@@ -47,9 +48,8 @@ class Recipe:
     control_items: int = 0
     temperature: float = 0.7  # of the teacher and of `self_consistency`; the other methods are tested greedily
     curve_items: int = 100  # validation items for the training curves; here 0 is none
-    sampled_controls: bool = False
     commentators: Sequence[str] = ()
-    comment_tokens: int = 48
+    comment_tokens: int = 160
     teacher_prompt: str = "plain"
     teacher_tokens: int = 0  # the longest trace; 0 for max_new_tokens
 
@@ -76,7 +76,7 @@ class Recipe:
         return {**limits, "self_consistency": self.vote_items}.get(method, 0)
 
     def start_of(self, method: str) -> str | None:
-        """What a GRPO method starts from: a supervised method's name or a model. None for other methods."""
+        """What a GRPO method starts from: `format`, a supervised method's name or a model. None for other methods."""
         if method in _CHAINED:
             return method.removesuffix("+grpo")
         return (self.grpo_start or self.model) if method == "grpo" else None

@@ -22,7 +22,6 @@ from ..data.splits import Split, subsample
 from ..lab.record import public
 from ..lab.run import Run
 from ..lm.policy import Reply
-from ..lm.sampling import Sampling
 from . import controls
 from .methods import Methods, Plan
 from .prompts import make_template
@@ -52,43 +51,41 @@ class Study:
         test = self.methods.that_fit(f"test items of {whole.source.name}", split.test, swapped)
         self.split = replace(split if methods else self.methods.split, test=test)
 
-    def _replies(self, label: str, plan: Plan, choices: Sequence[Choice], scored: bool = False) -> list[Reply]:
-        if scored := scored or not plan.template.reasoning:
-            plan = replace(plan, sampling=Sampling(), votes=1)  # so that plans which score alike share their cache
+    def _replies(self, label: str, plan: Plan, choices: Sequence[Choice]) -> list[Reply]:
+        """The plan's reply to each choice. The policy is shown no label."""
+        asked = [
+            Choice("asked", c.question, c.options, perspective=c.perspective, instruction=c.instruction)
+            for c in choices
+        ]
+        distinct, seed = list(dict.fromkeys(asked)), self.recipe.tuning.seed
 
         def compute(k: int, chunk: Sequence[Choice]) -> list[dict[str, Any]]:
-            say(f"{label} ({choices.index(chunk[0]) + len(chunk)} of {len(choices)})")
-            chunk, policy = self.methods.as_asked(plan, chunk), self.methods.policy(plan)
-            return list(map(asdict, policy.score(chunk) if scored else policy.answer(chunk, seed + k)))
+            say(f"{label} ({distinct.index(chunk[0]) + len(chunk)} of {len(distinct)} prompts)")
+            chunk = self.methods.as_asked(plan, chunk)
+            return list(map(asdict, self.methods.policy(plan).answer(chunk, seed + k)))
 
-        size, seed = 1536 if scored else 384, self.recipe.tuning.seed
-        return [Reply(**row) for row in self.run.in_chunks("replies", [plan.key, scored, seed], choices, compute, size)]
+        inputs, size = [plan.key, self.methods.roster.placement, seed], 384 if plan.template.reasoning else 1536
+        rows = dict(zip(distinct, self.run.in_chunks("replies", inputs, distinct, compute, size), strict=True))
+        return [Reply(**rows[choice]) for choice in asked]
 
     def _conditions(self, method: str) -> dict[str, dict[str, Reply]]:
         """A method's reply to each item id, in each condition."""
         recipe, plan = self.recipe, self.methods.plan(method)
         test = subsample(self.split.test, recipe.test_items(method))
         checked = subsample(test, recipe.control_items)
-        variants = {"matched": list(checked)}
+        variants = {"steered": test}
         if self.has_perspectives:
             variants |= {"hidden": controls.hidden(checked), "swapped": controls.swapped(checked, self.split.whole)}
-
-        def ask(label: str, plan: Plan, choices: Sequence[Choice]) -> dict[str, Reply]:
-            return dict(zip((c.id for c in choices), self._replies(f"{method}: {label}", plan, choices), strict=True))
-
-        replies = {"steered": ask("testing", plan, test)} if plan.template.reasoning else {}
-        if replies and recipe.sampled_controls:
-            replies["matched"] = {choice.id: replies["steered"][choice.id] for choice in variants.pop("matched")}
-        # One call for the three, so that they share each question on the prefix tree.
-        together = [choice for same in zip(*variants.values(), strict=True) for choice in same]
-        answered = self._replies(f"{method}: controls", plan, together, scored=not recipe.sampled_controls)
-        for k, name in enumerate(variants):
-            replies[name] = dict(zip((choice.id for choice in checked), answered[k :: len(variants)], strict=True))
-        if "steered" not in replies:
-            rest = [choice for choice in test if choice.id not in replies["matched"]]
-            replies["steered"] = replies["matched"] | ask("testing", plan, rest)
+        # An item's conditions are asked side by side, so that they share its question on the prefix tree.
+        place = {choice.id: k for k, choice in enumerate(test)}
+        cases = sorted(((name, c) for name, own in variants.items() for c in own), key=lambda case: place[case[1].id])
+        answered = self._replies(f"{method}: testing", plan, [choice for _, choice in cases])
+        replies: dict[str, dict[str, Reply]] = {name: {} for name in variants}
+        for (name, choice), reply in zip(cases, answered, strict=True):
+            replies[name][choice.id] = reply
         if recipe.start_of(method):
-            replies["start"] = ask("its start", replace(plan, model=self.methods.start(method)), test)
+            before = self._replies(f"{method}: its start", replace(plan, model=self.methods.start(method)), test)
+            replies["start"] = dict(zip(place, before, strict=True))
         return replies
 
     def compare(self) -> pd.DataFrame:
@@ -110,6 +107,9 @@ class Study:
             predicted = self.run.stage(name, [train, validation, test], predict)
             rows += [(name, "baseline", c.id, k, k, True) for c, k in zip(test, predicted, strict=True)]
         answers = pd.DataFrame(rows, columns=["method", "condition", "id", "predicted", "forced", "finished"])
+        available = len(self.methods.split.train)
+        shares = {name: about["training_items"]["count"] / available for name, about in self._abouts().items()}
+        answers["training_share"] = answers.method.map(shares).astype(float)
         return answers.merge(self._test_items(), on="id", how="left")
 
     def reasoned(self) -> Iterator[tuple[str, str, Plan, dict[str, Reply]]]:
@@ -167,12 +167,12 @@ class Study:
         for name, about in self._abouts().items():
             notes += [f"{name}: {note}." for note in about["notes"]]
             if batches := [entry for entry in about["log"] if "reward" in entry]:
-                log, start = pd.DataFrame(batches), public(recipe.start_of(name))
+                log, start = pd.DataFrame(batches), public(self.methods.start(name))
                 ties, lengths = log["frac_reward_zero_std"].mean(), log["completions/mean_length"]
                 notes.append(
                     f"{name}: started from {start}. {ties:.0%} of groups had equal rewards, and so taught nothing. "
-                    f"Rollouts averaged {lengths.iloc[0]:.0f} tokens in the first batch, "
-                    f"{lengths.iloc[-1]:.0f} in the last."
+                    f"Rollouts averaged {lengths.iloc[0]:.0f} tokens in the first batch, {lengths.iloc[-1]:.0f} in "
+                    f"the last, and the token limit cut {log['completions/clipped_ratio'].mean():.0%} of them."
                 )
         return [*notes, *self.run.notes]
 

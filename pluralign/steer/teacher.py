@@ -6,11 +6,9 @@
 __all__ = ['GUIDANCE', 'Trace', 'teach', 'with_traces']
 
 # %% ../../nbs/steer/teacher.ipynb #0adffdd2
-import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from ..data.records import Choice
 from ..lm.answers import split_answer
@@ -41,18 +39,16 @@ _HINT = (
     "Do not mention that you were told, and keep the conclusion for the end."
 )
 
-# %% ../../nbs/steer/teacher.ipynb #431a1572
-def _justification(reply: Completion, fits: Callable[[str], bool]) -> Trace:
+# %% ../../nbs/steer/teacher.ipynb #ad20a097
+def _justification(reply: Completion) -> Trace:
+    reasoning = split_answer(reply.text)[0]
     if reply.failed:
         return Trace(None, "dropped: the server gave no reply")
-    reasoning, conclusion = split_answer(reply.text)
-    cut = not fits(reasoning) or not (reply.finished or conclusion)
-    if cut:
-        starts = [reasoning[: match.end()] for match in re.finditer(r"\D[.!?](?=\s|$)", reasoning)]
-        reasoning = next(filter(fits, reversed(starts)), "")
+    if not reply.finished:
+        return Trace(None, "dropped: cut by the token limit")
     if len(reasoning.split()) < 4:  # an answer alone is no reasoning
         return Trace(None, "dropped: no reasoning")
-    return Trace(reasoning, "justified, cut to whole sentences" if cut else "justified")
+    return Trace(reasoning, "justified")
 
 
 def teach(
@@ -63,11 +59,13 @@ def teach(
     sampling: Sampling,
     seed: int = 0,
     prompt: str = "plain",
+    ask_for_length: bool = False,
 ) -> list[Trace]:
-    """A trace for each choice, short enough in the `student`'s tokens."""
+    """A trace for each choice, short enough in the `student`'s tokens. The teacher can be asked to keep to that."""
     template = make_template(True, answer_style, choices=choices)
-    if GUIDANCE[prompt]:
-        template = replace(template, blocks=(f"{template.blocks[0]} {GUIDANCE[prompt]}", *template.blocks[1:]))
+    length = f"Use at most {sampling.max_new_tokens // 2} words." * ask_for_length
+    request = " ".join(filter(None, [template.blocks[0], GUIDANCE[prompt], length]))
+    template = replace(template, blocks=(request, *template.blocks[1:]))
 
     def fits(choice: Choice, reasoning: str) -> bool:
         reply = lead_up("", reasoning) + template.labels(choice.options)[choice.answer or 0]
@@ -77,7 +75,10 @@ def teach(
     traces = {
         k: Trace(reply.reasoning, "right unaided")
         for k, (choice, reply) in enumerate(zip(choices, replies, strict=True))
-        if reply.index == choice.answer and len(reply.reasoning.split()) >= 4
+        if reply.finished
+        and reply.index == choice.answer
+        and len(reply.reasoning.split()) >= 4
+        and fits(choice, reply.reasoning)
     }
     rest = {k: choice for k, choice in enumerate(choices) if k not in traces}
     prompts = [
@@ -88,11 +89,13 @@ def teach(
         for c in rest.values()
     ]
     for k, asked, (reply,) in zip(rest, prompts, teacher.sample(prompts, sampling, seed=seed), strict=True):
-        choice = rest[k]
-        if read_reply(asked, reply.text, choice.options, answer_style) in (None, choice.answer):
-            traces[k] = _justification(reply, partial(fits, choice))
-        else:
-            traces[k] = Trace(None, "dropped: argued for another option")
+        choice, trace = rest[k], _justification(reply)
+        named = read_reply(asked, reply.text, choice.options, answer_style)
+        if reply.finished and named not in (None, choice.answer):
+            trace = Trace(None, "dropped: argued for another option")
+        elif trace.rationale and not fits(choice, trace.rationale):
+            trace = Trace(None, "dropped: too long for the student")
+        traces[k] = trace
     return [traces[k] for k in range(len(choices))]
 
 

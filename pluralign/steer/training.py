@@ -22,7 +22,7 @@ from ..lm.sampling import Sampling
 from ..lm.templates import Template, lead_up
 from ..stats.bootstrap import mean_interval
 from .prompts import make_template
-from .rewards import checked, correct
+from .rewards import checked, correct, told_of_cuts
 from ..train.jobs import Monitor
 from ..train.reinforced import Grpo, Reward, reinforce
 from ..train.saving import read_about
@@ -59,9 +59,11 @@ def describe(choices: Sequence[Choice], template: Template, about: dict[str, Any
 def _monitor(validation: Sequence[Choice], template: Template, max_new_tokens: int) -> Monitor | None:
     def read(lm: Any) -> dict[str, float]:
         replies = Policy(lm, template, Sampling(max_new_tokens)).answer(validation, force=False)
-        right = [reply.index == choice.answer for reply, choice in zip(replies, validation, strict=True)]
-        accuracy = mean_interval(right, [choice.cluster for choice in validation])
-        return {f"validation_{key}": value for key, value in asdict(accuracy).items()}
+        whole = [(reply, choice) for reply, choice in zip(replies, validation, strict=True) if reply.finished]
+        figures = {"cut_short": 1 - len(whole) / len(validation)}
+        if whole:
+            figures |= asdict(mean_interval([r.index == c.answer for r, c in whole], [c.cluster for _, c in whole]))
+        return {f"validation_{key}": value for key, value in figures.items()}
 
     return read if validation else None
 
@@ -82,7 +84,7 @@ def train_sft(
 ) -> Path:
     """Fine-tune on each answer alone or, with `reasoning`, on the rationale and then the answer.
 
-    Accuracy on `validation`, with replies of up to `max_new_tokens`, is logged five times on the way.
+    Accuracy on `validation` is logged five times on the way, over the replies that end within `max_new_tokens`.
     """
     require_answers(choices)
     bare = [choice.id for choice in choices if reasoning and not choice.rationale]
@@ -119,10 +121,11 @@ def train_grpo(
         {"prompt": prompt, "answer_style": style, **{name: getattr(choice, name) for name in fields}}
         for choice, prompt in zip(choices, prompts_of(model, choices, template, tuning), strict=True)
     ]
+    chat = Chat(load_tokenizer(locate(model), tuning.placement))
     return reinforce(
         model,
         rows,
-        [checked(reward) for reward in rewards],
+        [told_of_cuts(checked(reward), chat, settings.max_new_tokens) for reward in rewards],
         folder,
         settings,
         tuning,

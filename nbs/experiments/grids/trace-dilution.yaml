@@ -1,6 +1,6 @@
 # Zhang et al. (2025) guess that synthetic traces lose to plain fine-tuning because they dilute the answer.
-# Each point changes one setting. A teacher with fewer tokens also reaches fewer answers unaided, so more of its
-# traces are justifications; each run's page has the counts.
+# Each point changes one setting. A teacher with fewer tokens is asked to keep to them, and a trace that runs over is
+# dropped, so its student may have fewer items; each run's page has the counts.
 experiment: steer
 profile: gpu
 parameters: {data: valueprism, methods: [sft, sft_synthetic], trace_items: 0, curve_items: 0}
