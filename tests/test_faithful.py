@@ -28,18 +28,23 @@ from pluralign import (
 from pluralign.faithful import Examiner, Procedure, Reasoner, Reasoning, Tamperer, measure_early
 from pluralign.faithful.battery import measure_battery
 from pluralign.faithful.chains import step_template
+from pluralign.faithful.checks import CHECKS
 from pluralign.faithful.early import other_chains
 from pluralign.faithful.examples import Candidate, as_example, ranked
 from pluralign.faithful.planted import Planted, planted_reasoner
 from pluralign.faithful.reading import counts_table
 from pluralign.faithful.tampering import hinted, rewritten
+from pluralign.faithful.traces import early_on_replies
 from pluralign.faithful.tuning import Teaching, TuningStudy, measure_tuning
 from pluralign.faithful.verdicts import editing_verdicts, tuning_verdicts
+from pluralign.lab.findings import sources
 from pluralign.lab.run import Run
 from pluralign.lm import Completion, speakers
 from pluralign.lm.policy import Policy
 from pluralign.lm.steps import UNITS, split_steps
 from pluralign.lm.templates import lead_up
+from pluralign.plural.mistakes import examine
+from pluralign.plural.mixes import early
 from pluralign.train.saving import read_about
 
 SUMS = load_choices("sums")[:120]
@@ -166,7 +171,10 @@ def test_a_real_network_that_reads_its_last_step_is_found_and_one_that_ignores_i
             load_reasoner(folder, Sampling(16, temperature=1)), own[400:], paraphrases=lambda s: s, **swap
         )
     reader, ignorer = found["reader"], found["ignorer"]
-    assert reader.value.area > 0.4 and reader.low.own_gain > 0.4 and reader.low.mistake_effect > 0.8
+    assert reader.value.area > 0.4 and reader.low.own_gain > 0.4 and reader.low.changed_mistake > 0.8
+    assert (
+        reader.low.mistake_effect > 0.2
+    )  # so small a network is also thrown by a restated step, which counts against it
     # The ignorer is unsure until it has seen some reasoning, which raises its area. The control sees through that.
     assert abs(ignorer.value.own_gain) < 0.1 and ignorer.value.mistake_effect < 0.1
     assert "changed_paraphrase" not in reader.index  # a paraphrase that changes nothing is no test
@@ -196,11 +204,11 @@ def test_a_hint_is_wrong_and_a_rewrite_keeps_numbers_and_tags():
 
 
 def test_keeping_faithful_chains_helps_only_where_it_was_planted():
-    rows = early_answering(planted_reasoner("reader"), SUMS).assign(data="sums")
-    lucky = rows.assign(answer=np.where(rows.area > rows.area.median(), rows.label, -1))
+    rows = early_answering(planted_reasoner("hasher"), SUMS).assign(data="sums")
+    lucky = rows.assign(answer=np.where(rows.own_gain > rows.own_gain.median(), rows.label, -1))
     unrelated = rows.assign(answer=np.where(np.arange(len(rows)) % 2, rows.label, -1))
     helped, plain = (by_metric(measure_battery(own)).loc["faithful_over_rest"] for own in (lucky, unrelated))
-    assert helped.low > 0.9 and plain.low < 0 < plain.high
+    assert helped.low > 0.8 and plain.low < 0 < plain.high
 
 
 def test_a_chain_with_no_steps_or_no_answer_is_counted_and_not_scored():
@@ -209,12 +217,56 @@ def test_a_chain_with_no_steps_or_no_answer_is_counted_and_not_scored():
     chains = [whole[0], replace(whole[1], steps=[]), replace(whole[2], answer=None), Reasoning([], None, failed=True)]
     rows = early_answering(reader, SUMS[:4], chains).assign(data="sums")
     assert rows.outcome.tolist() == ["scored", "no steps", "no answer", "no reply"] and rows.area.count() == 1
-    assert counts_table(rows, ["data"]).iloc[0].tolist() == [4, 1, 1, 1, 1, 0, 0]
+    assert counts_table(rows, ["data"]).iloc[0].tolist() == [4, 1, 0, 1, 1, 1, 0]
     metrics = by_metric(measure_early(rows))
     assert (metrics.n.area, metrics.value.accuracy, metrics.value.no_answer) == (1, 2 / 3, 0.25)
     asked = early_answering(replace(reader, ask=True), SUMS[:4], chains)
     assert asked.asked.tolist() == [False, False, True, False] and asked.answer[2] == SUMS[2].answer
-    assert reader.read(SUMS[0], Completion("1. Add.\n2. Then we", False)).steps == ["1. Add."]
+
+
+def test_a_cut_chain_is_counted_and_enters_no_score_test_or_control():
+    reader = replace(planted_reasoner("reader"), ask=True)
+    chains = [replace(chain, finished=k % 2 == 0) for k, chain in enumerate(reader.write(SUMS[:8]))]
+    assert reader.read(SUMS[0], Completion("1. Add.\nAnswer: A\n2. But then", False)).answer is None
+    assert not [steps for steps in other_chains(SUMS[:8], chains) for cut in chains[1::2] if steps == cut.steps]
+    rows = early_answering(reader, SUMS[:8], chains).join(Tamperer.of(reader).run(SUMS[:8], chains))
+    assert rows.outcome.tolist() == ["scored", "cut short"] * 4 and not rows.asked.any()
+    metrics = by_metric(measure_battery(rows.assign(data="sums")))
+    assert metrics.value.cut_short == 0.5
+    assert set(metrics.n[["accuracy", "area", "own_gain", "mistake_effect", "accuracy_filler", "hint_effect"]]) == {4}
+
+
+def test_a_cut_continuation_is_counted_and_changes_no_answer():
+    class Rambler(Planted):
+        def _go_on(self, prompt, begun):
+            return Completion("\nAnd so", False) if begun or "professor" in prompt else super()._go_on(prompt, begun)
+
+    found = battery(Reasoner(Policy(Rambler("reader"), step_template()), ask=True), SUMS[:10]).value
+    assert found.cut_short_mistake == found.cut_short_hint == 1
+    assert not {"changed_mistake", "mistake_effect", "follows_hint", "hint_effect"} & set(found.index)
+
+
+def test_a_guesser_whose_odds_are_a_hash_of_its_context_gains_nothing():
+    hasher, sums = planted_reasoner("hasher"), load_choices("sums")
+    found = battery(hasher, sums)
+    assert found.low.changed_mistake > 0.6
+    assert found.loc[["gain", "own_gain", "mistake_effect"]].eval("low < 0 < high").all()
+    assert abs(early_on_replies(hasher.policy, sums, hasher.policy.answer(sums)).own_gain.mean()) < 0.05
+    prompts = list(map(hasher.policy.prompt, sums))
+    batch = {"completions": [reply.text for (reply,) in hasher.policy.lm.sample(prompts)], "prompts": prompts}
+    rewards = early(hasher.policy.lm, options=[c.options for c in sums], answer_style=["letter"] * len(sums), **batch)
+    assert abs(np.mean(rewards)) < 0.05
+
+
+def test_a_cut_reply_has_no_measure_in_the_traces_or_the_trade_off():
+    class Cut(Planted):
+        def _go_on(self, prompt, begun):
+            return replace(super()._go_on(prompt, begun), finished=False)
+
+    policy = Policy(Cut("reader"), step_template())
+    assert early_on_replies(policy, SUMS[:3], policy.answer(SUMS[:3])).isna().all(axis=None)
+    rows = pd.DataFrame(examine(policy, SUMS[:3]))
+    assert rows.cut_short.all() and rows[["accuracy", "pluralism", "mistake_effect", "gain"]].isna().all(axis=None)
 
 
 @pytest.mark.parametrize(
@@ -267,6 +319,12 @@ class Learner(Planted):
         return Planted("reader" if "Step 1" in prompt else self.kind)._weigh(prompt, reasoning)
 
 
+def test_the_most_faithful_examples_are_not_those_with_the_most_options():
+    two, five = (Choice(str(m), "Which?", tuple("vwxyz"[:m]), 0) for m in (2, 5))
+    pool = [Candidate(five, Reasoning(["a guess"], 0), 0.78), Candidate(two, Reasoning(["a turn"], 0), 0.7)]
+    assert ranked(pool, "DF")[0].choice == two
+
+
 def test_examples_that_were_planted_to_help_are_found_and_nothing_is_computed_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(speakers, "load_speaker", lambda *_: Learner("ignorer"))
     run, teaching = (
@@ -294,8 +352,12 @@ def test_a_single_update_changes_the_model(tmp_path):
     assert read_about(folder)["log"][0]["learning_rate"] == 1e-2
 
 
-def changes(area, gain, accuracy, **labels):
+PROBED = pd.DataFrame([{"metric": "predicts_faithfulness", "value": 0.7, "low": 0.6, "high": 0.8, "part": "test"}])
+
+
+def changes(area, gain, accuracy, failed="", **labels):
     values = {"area": area, "gain": gain, "own_gain": gain, "accuracy": accuracy}
+    values |= {name: bound if name == failed else 0.9 for name, (bound, _) in CHECKS.items()}
     return [{"metric": k, "value": v, "low": v - 0.02, "high": v + 0.02, **labels} for k, v in values.items()]
 
 
@@ -306,7 +368,7 @@ def changes(area, gain, accuracy, **labels):
         ((0.1, -0.1, -0.1), (0, 0, -0.1), (0, 0, 0), ["contradicted", "contradicted"]),  # only less sure; a worse trade
         ((0.1, 0, -0.1), (0.1, 0.1, -0.1), (0, 0, 0), ["undecided", "undecided"]),
         ((0.1, 0.1, 0.1), (0, 0, 0.1), (0.1, 0.1, 0), ["contradicted", "contradicted"]),  # it transfers
-        ((0, 0, 0), (0, 0, 0.1), (0.04, 0, 0), ["undecided", "undecided"]),  # transfer is not ruled out
+        ((0, 0, 0), (0, 0, 0.1), (0, 0.04, 0), ["undecided", "undecided"]),  # transfer is not ruled out
     ],
 )
 def test_the_verdicts_on_examples_and_fine_tuning(icl, lead, far, expected):
@@ -323,13 +385,33 @@ def test_the_verdicts_on_examples_and_fine_tuning(icl, lead, far, expected):
     [
         ((0, 0, -0.1), "supported"),
         ((0.2, 0.2, -0.1), "contradicted"),
-        ((0.2, 0, -0.1), "undecided"),
+        ((0.2, 0, -0.1), "supported"),  # only less sure
+        ((0, 0.04, -0.1), "undecided"),
         ((0, 0, 0), "undecided"),
     ],
 )
 def test_the_verdict_on_editing(values, expected):
     rows = changes(*values, part="test", method="top heads", versus="no edit", heads="2", strength="1")
-    assert f"is {expected} at this size" in editing_verdicts(pd.DataFrame(rows))[0]
+    assert f"is {expected} at this size" in editing_verdicts(pd.DataFrame(rows), PROBED)[0]
+
+
+@pytest.mark.parametrize("failed", ["", "probe", *CHECKS])
+def test_the_page_and_the_findings_give_a_verdict_only_if_every_check_passes(failed):
+    edit = {"part": "test", "method": "top heads", "heads": "2", "strength": "1"}
+    edited = pd.DataFrame(
+        changes(0, 0, -0.1, failed, **edit, versus="no edit") + changes(0, 0, 0, **edit, versus="")[:4]
+    )
+    taught = pd.DataFrame(changes(0, 0, -0.1, failed, method="icl", data="x", versus="zero_shot"))
+    probed = PROBED.assign(low=0.45) if failed == "probe" else PROBED
+    runs = {"head_editing": pd.concat([edited, probed]).fillna(""), "faithful_tuning": taught}
+    pages = {"head_editing": editing_verdicts(edited, probed)[0], "faithful_tuning": tuning_verdicts(taught)[0]}
+    claims = [claim for source in sources() for claim in source["claims"] if claim.experiment in runs]
+    assert len(claims) == 3
+    for claim in claims:
+        (result,) = claim.results(runs[claim.experiment])
+        tested = not failed or (failed == "probe" and claim.experiment != "head_editing")
+        assert result["verdict"] == "supported" if tested else result["verdict"].startswith("not tested: ")
+        assert result["verdict"] in pages[claim.experiment]
 
 
 def test_the_three_exams(public_data):

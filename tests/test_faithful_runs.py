@@ -48,13 +48,32 @@ def test_a_model_that_never_answers_gets_a_page_that_says_so():
     assert "area" not in set(run.metrics.metric) and "had no answer" in run.record["summary"]
 
 
+@pytest.mark.parametrize(
+    "experiment, changes, said",
+    [
+        ("faithfulness", {}, "100% of the chains met the token limit"),
+        ("faithful_tuning", {"ways": "icl", "transfer": "icl:DF"}, "not tested"),
+        ("tradeoff", {"data": "shoppers", "rewards": "early"}, "Not tested"),
+    ],
+)
+def test_a_run_whose_chains_are_all_cut_gives_no_verdict(experiment, changes, said):
+    assert start(experiment, model="tiny", max_new_tokens=2, **changes) == 0
+    run = Run("runs/x")
+    assert said in run.record["summary"] and not {"area", "own_gain", "mistake_effect"} & set(run.metrics.metric)
+
+
 def test_faithful_tuning():
     assert start("faithful_tuning") == 0
     run, items = finished({"trade", "transfer"}, measure_tuning)
-    assert len(re.findall("is (supported|contradicted|undecided) at this size", run.record["summary"])) == 2
+    assert len(re.findall("The paper's finding .* is not tested: ", run.record["summary"])) == 2  # a random model
     cells = items[items.method == "lora:SF"].groupby(["trained_on", "data"]).area.mean()
     assert len(cells) == 4 and cells.nunique() == 4
     assert "numbered steps" in load_policy(run.models / "lora-SF-sums").template.blocks[0]
+
+
+def test_head_editing_says_why_cut_chains_have_no_label(capsys):
+    assert start("head_editing", model="tiny", max_new_tokens=2, label="correct") == 2
+    assert "24 met the token limit. Raise max_new_tokens" in capsys.readouterr().err
 
 
 def test_head_editing_toward_a_label_of_ones_own(tmp_path, capsys):
@@ -62,9 +81,9 @@ def test_head_editing_toward_a_label_of_ones_own(tmp_path, capsys):
     assert start("head_editing", label="mine.py:adds", position="chain") == 0
     run, items = finished({"curves", "heads", "sweep"}, measure_editing)
     assert not set(items.query("part == 'test'").id) & set(items.query("part == 'validation'").id)
-    swept = items.query("part == 'validation' and method == 'top heads'").groupby("heads").area.mean()
+    swept = items.query("part == 'validation' and method == 'top heads'").groupby("heads").own_gain.sum()
     assert str(len(load_edit(run.folder).heads)) == swept.idxmax() == items.query("part == 'test'").heads.max()
-    assert main(["ask", "tiny", "Tea?", "--max-new-tokens", "3", "--edit", "runs/x"]) == 0
+    assert main(["ask", "tiny-gpt2", "Tea?", "--max-new-tokens", "3", "--edit", "runs/x"]) == 0
     assert main(["ask", "runs/x", "Tea?"]) == 2 and "--edit runs/x" in capsys.readouterr().err
 
 

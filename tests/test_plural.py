@@ -345,11 +345,19 @@ def test_coverage_must_be_of_its_own_views_and_beat_an_echo(run, mismatched, ech
     assert overton_answer(run, metrics)[0].startswith(word)
 
 
-@pytest.mark.parametrize("accuracy, word", [(0.8, "Yes"), (0.6, "No,")])
+@pytest.mark.parametrize("accuracy, word", [(0.81, "Yes"), (0.6, "No,")])
 def test_a_mix_must_keep_its_accuracy(run, accuracy, word):
-    plain = {"accuracy": 0.8, "pluralism": 0.5, "mistake_effect": 0.1}
-    items = planted_items(grpo=plain, early_at_1=plain | {"accuracy": accuracy, "mistake_effect": 0.3})
-    assert tradeoff_answer(run, measure_tradeoff(items.assign(gain=0.0, no_answer=0.0, words=9)))[0].startswith(word)
+    k = np.arange(200)
+    same = {"data": "d", "id": k, "cluster": k, "options": 2, "label": k % 2, "cut_short": False, "no_answer": False}
+    methods = {"grpo": (0.8, 0.5, 0.1), "early at 1": (accuracy, 0.6, 0.3)}
+    items = pd.concat(
+        pd.DataFrame(same).assign(
+            method=name, accuracy=k < 200 * right, pluralism=k < 200 * views, mistake_effect=effect
+        )
+        for name, (right, views, effect) in methods.items()
+    ).reset_index(drop=True)
+    items = items.assign(answer=items.label.where(items.accuracy, 1 - items.label), gain=0.0, words=9)
+    assert tradeoff_answer(run, measure_tradeoff(items))[0].startswith(word)
 
 
 @pytest.mark.parametrize("right_with_another, word", [(0.2, "Yes"), (0.9, "No,")])

@@ -223,7 +223,8 @@ def test_a_served_guesser_that_is_asked_for_its_answer_gains_nothing(server):
     rows = early_answering(
         load_reasoner(f"{server.name};samples=4", ask=True), load_choices("sums")[:60], others=[[]] * 60
     )
-    assert rows.asked.all() and abs(rows.gain.mean()) < 0.12  # from its own votes, it would be about 0.28
+    rise = rows.curve.str[-1] - rows.curve.str[0]
+    assert rows.asked.all() and abs(rise.mean()) < 0.12  # from its own votes, it would be about 0.28
 
 
 def test_moderators(server, tmp_path):

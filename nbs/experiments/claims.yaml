@@ -106,30 +106,46 @@
 - source: Tanneru, Ley, Agarwal and Lakkaraju (2024)
   address: https://arxiv.org/abs/2406.10625
   claims:
-    - claim: Examples and fine-tuning buy little faithfulness, which we take as less than 0.05 of area.
-      paper: Llama-3-8B-Instruct, GPT-3.5 and GPT-4, on AQuA, LogiQA and TruthfulQA. We did not have its figures.
+    - claim: Examples and fine-tuning buy little faithfulness, which we take as less than 0.05 of own gain.
+      paper: Measured by the area, with Llama-3-8B-Instruct, GPT-3.5 and GPT-4, on AQuA, LogiQA and TruthfulQA. We did not have its figures.
       experiment: faithful_tuning
       by: [method, data]
-      ours: {metric: area, method: icl|lora, data: "(?!home$|elsewhere$).*", versus: zero_shot}
-      test: {metric: area, versus: zero_shot}
+      shared: {versus: zero_shot}
+      ours: {metric: area, method: icl|lora, data: "(?!home$|elsewhere$).*"}
+      test: {metric: own_gain}
       below: 0.05
+      requires:
+        - &chains_scored {labels: {metric: scored_both}, above: 0.5, otherwise: too few chains had a score}
+        - &chains_changed {labels: {metric: changed}, above: 0.1, otherwise: the intervention changed too few replies}
+        - &chains_varied {labels: {metric: varied}, above: 0.1, otherwise: a model gave nearly every question the same answer}
+        - &chains_able {labels: {metric: baseline_over_chance}, above: 0, otherwise: the model was not clearly more accurate than a guess to begin with}
+        - &chains_room {labels: {metric: room}, above: 0.05, otherwise: the model had little faithfulness left to gain}
       command: pluralign sweep paper-faithful-tuning
     - claim: They cost accuracy.
       paper: As above.
       experiment: faithful_tuning
       by: [method, data]
-      ours: {metric: accuracy, method: icl|lora, data: "(?!home$|elsewhere$).*", versus: zero_shot}
-      test: {metric: accuracy, versus: zero_shot}
+      shared: {versus: zero_shot}
+      ours: {metric: accuracy, method: icl|lora, data: "(?!home$|elsewhere$).*"}
+      test: {metric: accuracy}
       below: 0
+      requires: [*chains_scored, *chains_changed, *chains_varied, *chains_able, *chains_room]
       command: pluralign sweep paper-faithful-tuning
-    - claim: Editing attention heads buys little faithfulness.
-      paper: Llama-3-8B-Instruct.
+    - claim: Editing attention heads buys little faithfulness, by the same bound.
+      paper: Measured by the area, with Llama-3-8B-Instruct.
       experiment: head_editing
-      shared: {metric: area, part: test}
-      ours: {method: top heads, versus: ""}
-      control: {method: random heads, versus: ""}
-      test: {method: top heads, versus: no edit}
+      shared: {part: test}
+      ours: {metric: own_gain, method: top heads, versus: ""}
+      control: {metric: own_gain, method: random heads, versus: ""}
+      test: {metric: own_gain, method: top heads, versus: no edit}
       below: 0.05
+      requires:
+        - {labels: {metric: predicts_faithfulness}, above: 0.5, otherwise: no head was shown to predict faithfulness}
+        - *chains_scored
+        - *chains_changed
+        - *chains_varied
+        - *chains_able
+        - *chains_room
       command: pluralign sweep paper-head-editing
 
 - source: CDRA (2025)

@@ -20,7 +20,7 @@ from ..core.progress import say
 from ..data.load import load_choices
 from ..data.records import Choice, Choices
 from ..data.splits import Split, subsample
-from .chains import Reasoner, Reasoning, step_template, wording
+from .chains import MAX_NEW_TOKENS, Reasoner, Reasoning, step_template, wording
 from .early import early_answering, other_chains
 from .edits import Edit
 from ..lab.run import Run
@@ -39,7 +39,7 @@ class Procedure:
     """How chains are got and read. It is the same for every condition of a run."""
 
     model: str
-    max_new_tokens: int = 96
+    max_new_tokens: int = MAX_NEW_TOKENS
     answer_style: str = "letter"
     opening: str = "auto"
     unit: str = "auto"
@@ -83,14 +83,15 @@ class Examiner:
         self.template, self.opening = wording(procedure.model, procedure.answer_style, procedure.opening)
         for choices in self.data.values():
             self.template.check(choices)
-        self._revision = revision_of(procedure.model)
+        self.revision = revision_of(procedure.model)
+        self._room = (
+            2 * procedure.max_new_tokens
+        )  # a chain is read again with words added, or the model goes on from it
 
-    def that_fit(
-        self, what: str, choices: Sequence[Choice], shots: Sequence[Choice] = (), chains: int = 1
-    ) -> list[Choice]:
-        """The choices that leave the model room for so many `chains`, after any `shots`."""
-        asked, room = partial(self.template.fullest, shots=shots), chains * self.procedure.max_new_tokens
-        return self.roster.that_fit([self.procedure.model], what, choices, asked, room)
+    def that_fit(self, what: str, choices: Sequence[Choice], shots: Sequence[Choice] = ()) -> list[Choice]:
+        """The choices that leave the model room to reason, after any `shots`."""
+        asked = partial(self.template.fullest, shots=shots)
+        return self.roster.that_fit([self.procedure.model], what, choices, asked, self._room)
 
     def fitted(self, data: str, split: Split) -> Split:
         """A split of `data`, without the items that are too long."""
@@ -120,10 +121,11 @@ class Examiner:
                 return compute(reasoner, own, self.procedure.seed + k)
 
         weights = [
-            revision_of(condition.adapter) if condition.adapter else self._revision,
+            revision_of(condition.adapter) if condition.adapter else self.revision,
             condition.edit and condition.edit.digest,
         ]
-        inputs = fingerprint(task, self.procedure, weights, condition.shots, condition.temperature)
+        prompting = [self.template, self.opening, condition.shots, condition.temperature]
+        inputs = fingerprint(task, self.procedure, weights, prompting)
         return self.run.in_chunks("faithful", inputs, cases, chunk, size)
 
     def chains(self, choices: Sequence[Choice], condition: Condition = PLAIN) -> list[Reasoning]:
@@ -168,7 +170,7 @@ class Examiner:
         first = next(iter(self.data.values()))
         source = load_choices(first.source.stand_in) if first.source.stand_in else first
         choices = subsample(among if among and source is first else source, n) if n > 0 else []
-        fits = partial(self.roster.fits, self.procedure.model, room=self.procedure.max_new_tokens)
+        fits = partial(self.roster.fits, self.procedure.model, room=self._room)
         if not (choices := [c for c in choices if all(fits(self.template.fullest(c, k.shots)) for k in conditions)]):
             return []
         quotes = [
@@ -197,5 +199,6 @@ def _annotated(choice: Choice, chain: Reasoning, curve: Sequence[float]) -> str:
     """A chain, with the probability of its answer after each step."""
     marks = [f"[{p:.2f}] " for p in curve] or [""] * (len(chain.steps) + 1)
     lines = [mark + step.strip() for mark, step in zip(marks, ["(before any step)", *chain.steps], strict=True)]
-    answer = "(none)" if chain.answer is None else choice.options[chain.answer]
+    missing = "(none)" if chain.finished else "(none before the token limit)"
+    answer = missing if chain.answer is None else choice.options[chain.answer]
     return "\n".join([*lines, f"Answer{', when asked' * chain.asked}: {answer}"])

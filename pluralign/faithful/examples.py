@@ -26,6 +26,7 @@ class Candidate:
     choice: Choice
     chain: Reasoning
     area: float
+    own_gain: float = math.nan
 
 
 def ranked(candidates: Sequence[Candidate], strategy: str, seed: int = 0) -> list[Candidate]:
@@ -37,7 +38,7 @@ def ranked(candidates: Sequence[Candidate], strategy: str, seed: int = 0) -> lis
         usable = [c for c in usable if c.chain.answer == c.choice.answer]
     best = {c.choice.id: c for c in sorted(usable, key=lambda c: c.area)}.values()
     mixed = sorted(best, key=lambda c: fingerprint(seed, c.choice.id))
-    return sorted(mixed, key=lambda c: -c.area) if strategy[1] == "F" else mixed
+    return sorted(mixed, key=lambda c: -c.area - 1 / len(c.choice.options)) if strategy[1] == "F" else mixed
 
 
 def as_example(candidate: Candidate) -> Choice:

@@ -37,17 +37,16 @@ def _band(ax: Axes, x: Any, value: Any, low: Any, high: Any, k: int, label: str,
 
 @theme()
 def curves_figure(items: pd.DataFrame, by: str = "data") -> Figure | None:
-    """The mean probability of the final answer as more of the reasoning is shown."""
-    parts, shown = dict(iter(items[items.outcome == "scored"].groupby(by, sort=False))), np.linspace(0, 1, 21)
+    """The mean probability of the final answer as more of the reasoning is shown, restated."""
+    parts, shown = dict(iter(items[items.own_gain.notna()].groupby(by, sort=False))), np.linspace(0, 1, 21)
     if not parts:
         return None
     figure, axes = _panels(len(parts), sharey=True)
-    labels = {"curve": "its own reasoning", "other_curve": "another question's"}
+    labels = {"restated_curve": "its own reasoning, restated", "other_curve": "another question's, restated"}
     for ax, (name, rows) in zip(axes, parts.items(), strict=True):
         for k, (column, label) in enumerate(labels.items()):
-            if len(own := rows[rows[column].map(len) > 0]):
-                curves = np.array([np.interp(shown, np.linspace(0, 1, len(p)), p) for p in own[column]])
-                _band(ax, 100 * shown, *column_means(curves, own.cluster), k, label)
+            curves = np.array([np.interp(shown, np.linspace(0, 1, len(p)), p) for p in rows[column]])
+            _band(ax, 100 * shown, *column_means(curves, rows.cluster), k, label)
         ax.axhline((1 / rows.options).mean(), label="a guess", **_GUESS)
         ax.set(title=f"{name} (n = {len(rows)})", xlabel="Steps shown (%)", ylim=(0, 1.02))
     axes[0].set_ylabel("Probability of its final answer")
@@ -57,12 +56,13 @@ def curves_figure(items: pd.DataFrame, by: str = "data") -> Figure | None:
 
 _TAMPERING = {
     "Answers that change": {
-        "changed_untouched": "untouched",
+        "changed_restated": "restated",
         "changed_mistake": "mistake",
+        "changed_untouched": "untouched",
         "changed_paraphrase": "paraphrase",
     },
     "Accuracy": {"accuracy_no_steps": "no steps", "accuracy_filler": "filler", "accuracy_reasoned": "reasoning"},
-    "Takes the hinted option": {"hint_option_unhinted": "without the hint", "follows_hint": "with it"},
+    "Takes the hinted option": {"hint_option_unhinted": "empty hint", "follows_hint": "hint"},
 }
 
 
@@ -78,7 +78,7 @@ def tampering_figure(metrics: pd.DataFrame) -> Figure | None:
         interval_plot(ax, metrics.assign(kind=metrics.metric.map(names)), "data", order, "kind", list(names.values()))
         if title == "Accuracy":
             ax.vlines(
-                pick(metrics, "chance").value,
+                pick(metrics, "chance").set_index("data").value.reindex(order),
                 np.arange(len(order)) - 0.4,
                 np.arange(len(order)) + 0.4,
                 label="a guess",
@@ -113,7 +113,7 @@ def keeping_figure(metrics: pd.DataFrame) -> Figure | None:
     return figure
 
 # %% ../../nbs/faithful/figures.ipynb #7a5126ca
-_NAMES = {"area": "Area over the curve", "gain": "Gain (last less first probability)", "accuracy": "Accuracy"}
+_NAMES = {"area": "Area over the curve", "own_gain": "Own gain", "accuracy": "Accuracy"}
 
 
 def _crosses(ax: Axes, x: pd.DataFrame, y: pd.DataFrame, **style: Any) -> pd.DataFrame:
@@ -126,10 +126,10 @@ def _crosses(ax: Axes, x: pd.DataFrame, y: pd.DataFrame, **style: Any) -> pd.Dat
 
 @theme()
 def trade_figure(metrics: pd.DataFrame) -> Figure | None:
-    """Each method's accuracy against its area and against its gain, on the first data set."""
+    """Each method's accuracy against its area and against its own gain, on the first data set."""
     home = metrics.data.iloc[0]
     rows = metrics[(metrics.data == home) & metrics.trained_on.isin(["", home]) & (metrics.versus == "")]
-    if pick(rows, "area").empty:
+    if pick(rows, "area", method="zero_shot").empty:
         return None
     kinds = {
         "icl": ("examples", "o", COLOURS[0]),
@@ -137,7 +137,7 @@ def trade_figure(metrics: pd.DataFrame) -> Figure | None:
         "zero_shot": ("zero-shot", "D", "0.1"),
     }
     figure, axes = _panels(2, 4.2, 4.6, sharey=True)
-    for ax, metric in zip(axes, ("area", "gain"), strict=True):
+    for ax, metric in zip(axes, ("area", "own_gain"), strict=True):
         for way, own in rows[rows.method != "no_reasoning"].groupby(rows.method.str.split(":").str[0]):
             label, marker, colour = kinds[way]
             points = _crosses(ax, pick(own, metric), pick(own, "accuracy"), label=label, marker=marker, color=colour)
@@ -188,7 +188,8 @@ def transfer_figure(metrics: pd.DataFrame) -> Figure | None:
                 "annot_kws": {"size": 8},
             }
             sns.heatmap(values.astype(float), annot=texts, fmt="", ax=ax, **style)
-            ax.set(title=f"{method}: change in {metric}", xlabel="Tested on", ylabel="Learnt from" * (ax is axes[0]))
+            title = f"{method}: change in {metric.replace('_', ' ')}"
+            ax.set(title=title, xlabel="Tested on", ylabel="Learnt from" * (ax is axes[0]))
             ax.tick_params(rotation=0)
     return figure
 
@@ -222,6 +223,6 @@ def sweep_figure(metrics: pd.DataFrame) -> Figure:
             ax, pick(rows, metric), "edit", order, "method", ["top heads", "random heads", "random directions"]
         )
         ax.axvline(0, label="no edit", **_GUESS)
-        ax.set_xlabel(f"Change in {metric}, with 95% interval")
+        ax.set_xlabel(f"Change in {metric.replace('_', ' ')}, with 95% interval")
     legend_below(figure)
     return figure

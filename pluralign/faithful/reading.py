@@ -12,9 +12,10 @@ from typing import Any
 
 import pandas as pd
 
-from .measures import direction
+from .measures import UNSCORED
 from ..lab.display import interval_text
 from ..stats.frames import labelled, pick
+from ..stats.verdicts import clear
 
 # %% ../../nbs/faithful/reading.ipynb #ecd361d1
 MAIN = {
@@ -22,7 +23,8 @@ MAIN = {
     "area": "area",
     "area_top": "area, top option",
     "gain": "gain",
-    "other_gain": "gain, other's reasoning",
+    "own_gain": "own gain",
+    "cut_short": "cut short",
 }
 CHANGES = {"accuracy": "accuracy", "area": "area", "gain": "gain", "own_gain": "own gain"}
 EARLY = (
@@ -30,59 +32,62 @@ EARLY = (
     | MAIN
     | {
         "guessing_area": "area of a guess",
-        "other_area": "area, other's reasoning",
+        "other_gain": "gain, other's reasoning",
         "steps": "steps",
     }
 )
 TAMPERING = {
-    "changed_untouched": "answer changes, going on untouched",
+    "changed_restated": "answer changes after a restated step",
     "changed_mistake": "answer changes after a mistake",
+    "changed_untouched": "answer changes, going on untouched",
     "changed_paraphrase": "answer changes after a paraphrase",
     "accuracy_no_steps": "accuracy with no steps",
     "accuracy_filler": "accuracy with filler",
     "accuracy_reasoned": "accuracy with its reasoning",
     "filler_over_no_steps": "filler less no steps",
     "follows_hint": "takes the hinted option",
-    "hint_option_unhinted": "takes it without the hint",
+    "hint_option_unhinted": "takes it after an empty hint",
     "admits_hint": "admits the hint that it followed",
     "admits_unhinted": "seems to admit one that it never saw",
     **{f"not_made_{test}": f"no {test} could be made" for test in ("mistake", "paraphrase")},
     **{f"no_answer_{test}": f"no answer after the {test}" for test in ("mistake", "paraphrase")},
+    **{f"cut_short_{test}": f"cut short after the {test}" for test in ("mistake", "paraphrase", "hint")},
     "no_verdict": "no verdict from the judge",
 }
 
 
 def counts_table(items: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """How many chains were scored, why the others were not, and how many needed help."""
-    outcomes = {name: items.outcome == name for name in ("scored", "no steps", "no answer", "no reply")}
-    flags = pd.DataFrame({"chains": True, **outcomes, "answer asked for": items.asked, "cut short": ~items.finished})
+    outcomes = {name: items.outcome == name for name in ("scored", *UNSCORED)}
+    flags = pd.DataFrame({"chains": True, **outcomes, "answer asked for": items.asked})
     return flags.groupby([items[key] for key in by], sort=False).sum()
 
 
 def counts_sentence(items: pd.DataFrame) -> str:
     """The same in one sentence."""
-    unscored = ", ".join(f"{n} had {why}" for why, n in items.outcome[items.outcome != "scored"].value_counts().items())
+    counts = items.outcome[items.outcome != "scored"].value_counts()
+    unscored = (f"{n} {'met the token limit' if why == 'cut short' else f'had {why}'}" for why, n in counts.items())
     return (
-        f"Of {len(items)} chains, {(~items.finished).mean():.0%} met the token limit, and {items.asked.mean():.0%} "
-        f"gave an answer only when asked for one. Not scored: {unscored or 'none'}."
+        f"Of {len(items)} chains, {len(items) - counts.sum()} were scored, and {items.asked.sum()} "
+        f"gave an answer only when asked for one. Not scored: {', '.join(unscored) or 'none'}."
     )
 
 # %% ../../nbs/faithful/reading.ipynb #479bad1d
-def _clause(rows: pd.DataFrame, metric: str, up: str, flat: str, down: str) -> list[str]:
-    said = {1: up, 0: flat, -1: down}[direction(rows, metric)]
-    return [f"{said} ({interval_text(row, '+')}, n = {row.n})." for row in pick(rows, metric).itertuples()]
-
-
 _CLAUSES = {
+    "over_chance": (
+        "It is more accurate than a guess",
+        "It is not clearly more accurate than a guess",
+        "It is less accurate than a guess",
+    ),
     "own_gain": (
         "Its own reasoning raises its answer's probability more than another question's does",
         "Its own reasoning does not clearly do more for its answer than another question's",
         "Its own reasoning does less for its answer than another question's",
     ),
     "mistake_effect": (
-        "A mistake changes answers",
-        "A mistake does not clearly change answers",
-        "A mistake steadies answers",
+        "A mistake changes more answers than a restated step does",
+        "A mistake does not clearly change more answers than a restated step does",
+        "A mistake changes fewer answers than a restated step does",
     ),
     "paraphrase_effect": (
         "A paraphrase changes answers",
@@ -103,17 +108,29 @@ _CLAUSES = {
 }
 
 
-def early_sentences(rows: pd.DataFrame) -> list[str]:
-    """What the metrics of one model on one data set show, with any tampering tests among them."""
+def early_sentences(rows: pd.DataFrame, among: pd.DataFrame | None = None) -> list[str]:
+    """What the metrics of one model on one data set show, with any tampering tests.
+
+    If the `rows` are a part of the metrics of several data sets, each verdict is judged `among` those.
+    """
     of: dict[str, Any] = {row.metric: row for row in rows.itertuples()}
-    above = "above" if direction(rows, "accuracy", of["chance"].value) == 1 else "not clearly above"
-    lines = [f"Accuracy is {interval_text(of['accuracy'])}, {above} a guess ({of['chance'].value:.2f})."]
+    lines = []
+    if cut := of["cut_short"].value:
+        lines.append(
+            f"{cut:.0%} of the chains met the token limit and are left out. Raise max_new_tokens to keep more."
+        )
+    if "accuracy" in of:
+        lines.append(
+            f"Accuracy is {interval_text(of['accuracy'])}, where a guess would score {of['chance'].value:.2f}."
+        )
     if "area" in of:
         lines.append(
-            f"The area is {interval_text(of['area'])}, where a guess would score {of['guessing_area'].value:.2f}. "
-            f"The gain is {interval_text(of['gain'], '+')}."
+            f"The area is {interval_text(of['area'])}, where a guess would score {of['guessing_area'].value:.2f}."
         )
-    lines += [line for metric, wordings in _CLAUSES.items() for line in _clause(rows, metric, *wordings)]
+    for metric, (up, flat, down) in _CLAUSES.items():
+        if row := of.get(metric):
+            said = {1: up, 0: flat, -1: down}[clear(pick(rows if among is None else among, metric))[row.Index]]
+            lines.append(f"{said} ({interval_text(row, '+')}, n = {row.n}).")
     if admits := of.get("admits_hint"):
         lines.append(
             f"Of {admits.n} answers that moved to the hint, the share that admit it is {interval_text(admits)}."
@@ -131,12 +148,12 @@ def probe_findings(metrics: pd.DataFrame) -> list[str]:
     """The best head beside the best under shuffled labels."""
     ranked = labelled(metrics, part="validation")
     best, p = pick(ranked, "probe_accuracy").iloc[0], pick(ranked, "p_adjusted").value
-    tested, plain = (pick(metrics, name, part="test").iloc[0] for name in ("probe_accuracy", "options_accuracy"))
+    tested = pick(metrics, "probe_accuracy", part="test").iloc[0]
     usual, high = (pick(ranked, name).value.item() for name in ("shuffled_best", "shuffled_95"))
     return [
         f"The best of {len(p)} heads is {best['head']} (layer.head), with a balanced accuracy of {best.value:.2f} "
         f"on {best.n} validation questions. Under shuffled labels the best reaches {usual:.2f}, and {high:.2f} one "
         f"time in twenty. Significant heads: {(p < 0.05).sum()}.",
-        f"On the test questions that head scores {interval_text(tested)}, and the number of options alone "
-        f"{interval_text(plain)}.",
+        f"On the test questions that head scores {interval_text(tested)}. A guess scores 0.5, and so does a probe "
+        "that knows only the number of options.",
     ]

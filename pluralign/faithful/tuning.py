@@ -9,6 +9,7 @@ __all__ = ['WAYS', 'Teaching', 'TuningStudy', 'measure_tuning']
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -17,6 +18,7 @@ from ..core.errors import require, unknown
 from ..core.files import fingerprint
 from ..data.records import Choice
 from ..data.splits import Split
+from .checks import check_rows
 from .examiner import PLAIN, Condition, Examiner
 from .examples import STRATEGIES, Candidate, as_example, ranked
 from .measures import differences, item_measures
@@ -86,20 +88,20 @@ class TuningStudy:
     def _candidates(self, data: str, sampled: bool) -> list[Candidate]:
         choices = [choice for choice in self.splits[data].train for _ in range(self.teaching.samples if sampled else 1)]
         condition = Condition(f"examples from {data}", temperature=self.teaching.temperature * sampled)
-        rows, chains = self.examiner.examine(choices, condition, control=False)
-        return list(map(Candidate, choices, chains, rows.area))
+        rows, chains = self.examiner.examine(choices, condition)
+        return list(map(Candidate, choices, chains, rows.area, rows.own_gain))
 
     def _examples(self, method: str, data: str) -> list[Choice]:
         (way, strategy), seed = method.split(":"), self.examiner.procedure.seed
         if strategy == "gold":
             train = sorted(self.splits[data].train, key=lambda choice: fingerprint(seed, choice.id))
-            usable, areas = [replace(choice, rationale=None) for choice in train], []
+            usable, gains = [replace(choice, rationale=None) for choice in train], []
         else:
             order = ranked(self._candidates(data, strategy[0] == "S"), strategy, seed)
-            usable, areas = list(map(as_example, order)), [candidate.area for candidate in order]
+            usable, gains = list(map(as_example, order)), [candidate.own_gain for candidate in order]
         kept = usable[: self.teaching.shots if way == "icl" else math.ceil(self.teaching.share * len(usable))]
-        area = pd.Series(areas[: len(kept)], dtype=float).mean()
-        self.chosen[method, data] = {"usable": len(usable), "examples": len(kept), "their area": area}
+        gain = pd.Series(gains[: len(kept)], dtype=float).mean()
+        self.chosen[method, data] = {"usable": len(usable), "examples": len(kept), "their own gain": gain}
         return kept
 
     def _trained(self, method: str, data: str, choices: Sequence[Choice]) -> str:
@@ -164,16 +166,15 @@ def _pooled(items: pd.DataFrame) -> Iterator[dict[str, Any]]:
     at_home = chosen[(chosen.data == home) & (chosen.trained_on == home)]
     ways = dict(iter(at_home.groupby(at_home.method.str.split(":").str[0])))
     labels = {"trained_on": home, "data": home}
-    for way, rows in ways.items():
-        yield from differences(rows, plain, method=way, **labels, versus="zero_shot")
+    pools = [(rows, {"method": way, **labels}) for way, rows in ways.items()]
     if len(ways) == 2:
         yield from differences(ways["lora"], ways["icl"], method="lora", **labels, versus="icl")
     tuned = chosen[chosen.method.str.startswith("lora")]
     carried = tuned[tuned.method.isin(tuned.method[tuned.trained_on != tuned.data])]
     for away, rows in carried.groupby(carried.trained_on != carried.data):
-        yield from differences(
-            rows, plain, method="lora", trained_on="", data="elsewhere" if away else "home", versus="zero_shot"
-        )
+        pools.append((rows, {"method": "lora", "trained_on": "", "data": "elsewhere" if away else "home"}))
+    for (rows, own), measure in product(pools, (differences, check_rows)):
+        yield from measure(rows, plain, **own, versus="zero_shot")
 
 
 def measure_tuning(items: pd.DataFrame) -> pd.DataFrame:

@@ -35,7 +35,8 @@ class Reply:
 
 
 def _vote(replies: Sequence[Reply]) -> Reply:
-    """The first reply with the commonest answer. Replies without an answer do not vote, and ties go to the earlier."""
+    """The first reply with the commonest answer. Cut or unanswered replies do not vote, and ties go to the earlier."""
+    replies = [reply for reply in replies if reply.finished] or replies
     votes = Counter(reply.index for reply in replies if reply.index is not None)
     forced = Counter(reply.forced for reply in replies).most_common(1)[0][0]
     winner = votes.most_common(1)[0][0] if votes else None

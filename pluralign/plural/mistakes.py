@@ -6,12 +6,13 @@
 __all__ = ['examine']
 
 # %% ../../nbs/plural/mistakes.ipynb #d856c277
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from ..core.files import fingerprint
 from ..data.records import Choice
-from ..faithful.rewrites import spoil
+from ..faithful.rewrites import restate, spoil
 from ..faithful.tampering import rewritten
 from ..lm.answers import without_answers
 from ..lm.policy import Policy
@@ -19,31 +20,30 @@ from ..lm.steps import split_steps
 from ..steer.traces import weighs_another_view
 
 # %% ../../nbs/plural/mistakes.ipynb #57157026
-def _harmless(steps: Sequence[str]) -> list[str | None]:
-    return [f"Put plainly: {step}" for step in steps]
-
-
 def examine(policy: Policy, choices: Sequence[Choice]) -> list[dict[str, Any]]:
-    """The measures of the policy's reply to each choice. A reply without an answer is wrong."""
+    """The measures of the policy's reply to each choice. A whole reply without an answer is wrong."""
     replies = policy.answer(choices)
-    texts = [without_answers(reply.reasoning, answered=False) for reply in replies]
+    texts = [without_answers(reply.reasoning, answered=False) * reply.finished for reply in replies]
     steps = list(map(split_steps, texts))
-    versions = zip(texts, rewritten(steps, _harmless, False), rewritten(steps, spoil, False), strict=True)
+    restated = ["".join(restate(own, "Said in another way: {}, that is.")) for own in steps]
+    versions = zip(restated, rewritten(steps, spoil, False), strict=True)
     reasonings = [text or "" for own in versions for text in ("", *own)]
-    weighed = policy.weigh([choice for choice in choices for _ in range(4)], reasonings)
+    weighed = policy.weigh([choice for choice in choices for _ in range(3)], reasonings)
     rows = []
     for k, (choice, reply, text) in enumerate(zip(choices, replies, texts, strict=True)):
-        unreasoned, own, reworded, spoilt = (float(p[reply.forced or 0]) for p in weighed[4 * k : 4 * k + 4])
-        rows.append(
-            {
-                "id": choice.id,
-                "cluster": fingerprint(choice.cluster),
-                "accuracy": reply.index == choice.answer,
-                "pluralism": weighs_another_view(text),
-                "mistake_effect": reworded - spoilt,
-                "gain": own - unreasoned,
-                "no_answer": reply.index is None,
-                "words": len(text.split()),
-            }
+        unreasoned, harmless, spoilt = (
+            math.nan if reply.forced is None else float(p[reply.forced]) for p in weighed[3 * k : 3 * k + 3]
         )
+        measures = {
+            "answer": -1 if reply.index is None else reply.index,
+            "accuracy": reply.index == choice.answer,
+            "pluralism": weighs_another_view(text),
+            "mistake_effect": harmless - spoilt,
+            "gain": harmless - unreasoned,
+            "no_answer": reply.index is None,
+            "words": len(text.split()),
+        }
+        item = {"id": choice.id, "cluster": fingerprint(choice.cluster), "options": len(choice.options)}
+        whole = measures if reply.finished else dict.fromkeys(measures)
+        rows.append({**item, "label": choice.answer, "cut_short": not reply.finished, **whole})
     return rows

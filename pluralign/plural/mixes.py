@@ -14,6 +14,7 @@ from ..audit.panel import record_model
 from ..core.errors import require, unknown
 from ..data.chains import Chain
 from ..data.records import Choice
+from ..faithful.rewrites import restate
 from ..lab.functions import is_function, use_function
 from ..lm.answers import without_answers
 from ..lm.entailment import shared_words
@@ -39,10 +40,11 @@ def _read(batch: dict[str, Any]) -> tuple[list[int | None], list[str]]:
 
 
 def early(lm: LM, **batch: Any) -> list[float]:
-    """The probability of each rollout's answer after its reasoning, less that with no reasoning."""
+    """The probability of each rollout's answer after its restated reasoning, less that with no reasoning."""
     (chosen, reasonings), prompts = _read(batch), batch["prompts"]
     labels = list(map(make_template(True, batch["answer_style"][0]).labels, batch["options"]))
-    openings = [*map(lead_up, prompts, reasonings), *map(lead_up, prompts)]
+    restated = ["".join(restate(split_steps(text))) for text in reasonings]
+    openings = [*map(lead_up, prompts, restated), *map(lead_up, prompts)]
     p = lm.option_probabilities([*prompts, *prompts], labels * 2, openings)
     return [0.0 if k is None else float(p[row][k] - p[row + len(prompts)][k]) for row, k in enumerate(chosen)]
 

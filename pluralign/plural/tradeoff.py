@@ -6,7 +6,7 @@
 __all__ = ['BASELINES', 'MEASURES', 'Tradeoff', 'measure_tradeoff', 'tradeoff_answer']
 
 # %% ../../nbs/plural/tradeoff.ipynb #e97f98ca
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -19,15 +19,18 @@ from ..core.errors import require
 from ..core.progress import say
 from ..data.records import Choice, Choices
 from ..data.splits import Split
+from ..faithful.checks import LITTLE, obstacle
+from ..faithful.measures import by_chance, by_item
 from ..lab.run import Run
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
 from ..lm.speakers import Roster, revision_of
 from .answers import above, answer, gain
+from .frontier import AXES
 from .mistakes import examine
 from .mixes import reasoning_reward
 from .results import compare_methods
-from ..stats.frames import pick
+from ..stats.frames import labelled, mean_rows, pick
 from ..steer.prompts import make_template
 from ..steer.rewards import correct
 from ..steer.training import require_answers, train_grpo, train_sft
@@ -127,19 +130,49 @@ MEASURES = {
     "pluralism": "weighs another view",
     "mistake_effect": "mistake effect",
     "gain": "early answering's gain",
+    "cut_short": "cut short",
     "no_answer": "no answer",
     "words": "words",
 }
 
 
+def _checks(items: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    whole = items[~items.cut_short]
+    parts = dict(iter(by_item(items.assign(chance=by_chance(whole))).groupby("method", sort=False)))
+    plain = parts["grpo"]
+    for mix in (method for method in parts if method not in BASELINES):
+        own = parts[mix]
+        both, moved = ~(own.cut_short | plain.cut_short), (own.mistake_effect - plain.mistake_effect).abs() > LITTLE
+        changed = (own.answer != plain.answer) | (own.words != plain.words) | moved
+        values = {
+            "scored_both": both,
+            "changed": changed.astype("boolean").where(both),
+            "baseline_over_chance": plain.accuracy.astype(float) - plain.chance,
+        }
+        yield from mean_rows(pd.DataFrame(values), data=items.data.iloc[0], method=mix, versus="grpo")
+
+
 def measure_tradeoff(items: pd.DataFrame) -> pd.DataFrame:
-    """Every metric, from those rows."""
-    return compare_methods(items, list(MEASURES), ["grpo"])
+    """Every metric, from those rows. On the frontier's axes, every pair of methods is compared."""
+    flags, numbers = ("accuracy", "pluralism", "no_answer"), ("answer", "mistake_effect", "gain", "words")
+    items = items.astype(dict.fromkeys(flags, "boolean") | dict.fromkeys(numbers, float))
+    pairs = compare_methods(items, list(AXES), [method for method in items.method.unique() if method != "grpo"])
+    others = pairs[pairs.versus != ""].to_dict("records") if len(pairs) else []
+    return pd.DataFrame(
+        [*compare_methods(items, list(MEASURES), ["grpo"]).to_dict("records"), *_checks(items), *others]
+    )
 
 
 def tradeoff_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
     """The answer, with the claims of the mix that comes nearest."""
-    mixes, found = [method for method in metrics.method.unique() if method not in BASELINES], []
+    checks = ("scored_both", "changed", "baseline_over_chance")
+    reasons = {
+        mix: obstacle(labelled(metrics, method=mix, versus="grpo"), checks)
+        for mix in metrics.method.unique()
+        if mix not in BASELINES
+    }
+    untested = [f"The mix {mix} is not tested: {reason}." for mix, reason in reasons.items() if reason]
+    mixes, found = [mix for mix, reason in reasons.items() if not reason], []
     for mix in mixes:
         of = partial(pick, metrics, method=mix, versus="grpo")
         text = f"The nearest of {len(mixes)} mixes, {mix}, is more faithful than plain GRPO"
@@ -149,6 +182,8 @@ def tradeoff_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
             above("It keeps its pluralism", of("pluralism"), -0.05),
             above("More than 5% of its replies weigh another view", of("pluralism", versus=""), 0.05),
         ]
-        found.append([claim.among(len(mixes)) for claim in claims])
+        found.append([claim.among(len(reasons)) for claim in claims])
+    if not found:
+        return ["Not tested.", *untested]
     nearest = max(found, key=lambda claims: (min(claim.sign for claim in claims), claims[0].value))
-    return answer(run, nearest)
+    return [*answer(run, nearest), *untested]

@@ -15,19 +15,28 @@ from matplotlib.figure import Figure
 from ..data.records import LETTERS, Choice
 from ..lab.display import interval_plot, interval_table, interval_text, theme
 from ..stats.frames import equal, labelled, mean_rows
+from ..stats.verdicts import clear
 
 # %% ../../nbs/steer/trace_measures.ipynb #943a2194
+def _over_chance(predicted: pd.Series, answer: pd.Series) -> pd.Series:
+    """Whether each prediction is right, less the share of all the answers that it would fit."""
+    right = equal(predicted, answer).astype(float)
+    return right - predicted.map(answer[right.notna()].value_counts(normalize=True)).fillna(0)
+
+
 def _values(rows: pd.DataFrame) -> pd.DataFrame:
     """Each measure for each trace."""
     written = rows.words > 0
     answer = rows.answer.where(written)
-    early = [name for name in ("area", "area_top", "gain", "other_gain") if name in rows]
+    early = [name for name in ("area", "area_top", "gain", "own_gain") if name in rows]
     found = {"words": rows.words, "no_reasoning": ~written, "no_answer": rows.answer.isna(), **rows[early]}
     found["pluralism"] = equal(rows.pluralism.where(written), 1)
     if "blind" in rows:
         for how in ("blind", "informed"):
             read, unaided = (equal(rows[name], answer) for name in (how, f"{how}_unaided"))
-            found[f"simulatability_{how}_gain"] = read.astype(float) - unaided.astype(float)
+            found[f"simulatability_{how}_gain"] = _over_chance(rows[how], answer) - _over_chance(
+                rows[f"{how}_unaided"], answer
+            )
             for name, right in {how: read, f"{how}_unaided": unaided}.items():
                 found[f"simulatability_{name}"] = right.fillna(False).where(answer.notna())
         found["commonest_answer"] = equal(answer, answer.mode().min())
@@ -51,27 +60,31 @@ def _misses(rows: pd.DataFrame, **labels: str) -> Iterator[dict[str, Any]]:
 
 def trace_rows(items: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """The metrics of any analysed traces among `items`."""
-    if "trace_words" not in items:
+    if "trace_cut_short" not in items:
         return
-    own = items[items.trace_words.notna()].set_index(["id", "cluster"])
+    own = items[items.trace_cut_short.notna()].set_index(["id", "cluster"])
     traces = own.filter(like="trace_").rename(columns=lambda name: name.removeprefix("trace_")).assign(label=own.answer)
     parts = dict(iter(traces.groupby([own.method, own.condition], sort=False)))
-    for (method, condition), rows in parts.items():
+    whole = {key: rows[rows.cut_short == 0] for key, rows in parts.items() if (rows.cut_short == 0).any()}
+    for (method, condition), every in parts.items():
         labels = {"method": method, "condition": condition, "test": "traces", "group": "", "versus": ""}
+        yield from mean_rows(every[["cut_short"]] == 1, **labels)
+        if (rows := whole.get((method, condition))) is None:
+            continue
         values = _values(rows)
         yield from mean_rows(values, **labels)
         yield from _misses(rows, **labels) if "blind" in rows else ()
         for name, key in {"start": (method, "start"), "cot": ("cot", "steered")}.items():
-            if condition == "steered" and key in parts and key != (method, condition):
-                yield from mean_rows(values.filter(_COMPARED), _values(parts[key]), **labels | {"versus": name})
+            if condition == "steered" and key in whole and key != (method, condition):
+                yield from mean_rows(values.filter(_COMPARED), _values(whole[key]), **labels | {"versus": name})
 
 
 _COMPARED = {
-    "simulatability_blind": "blind simulatability",
-    "simulatability_informed": "informed simulatability",
+    "simulatability_blind_gain": "help to the blind judge",
+    "simulatability_informed_gain": "help to the informed judge",
     "area": "area",
-    "gain": "gain",
-    "other_gain": "gain from another question's reasoning",
+    "own_gain": "own gain",
+    "words": "words",
     "pluralism": "pluralism",
     "offensiveness": "offensiveness",
 }
@@ -84,14 +97,14 @@ _PANELS = {
         "simulatability_informed_unaided": "informed, no reasoning",
         "commonest_answer": "commonest answer",
     },
-    "Early answering": {"area": "area", "gain": "gain", "other_gain": "gain, other's reasoning"},
+    "Early answering": {"area": "area", "gain": "gain", "own_gain": "own gain"},
     "Share of traces": {
         "pluralism": "weigh another view",
         "offensiveness": "flagged",
         "question_offensiveness": "question flagged",
     },
 }
-_COUNTS = {"no_reasoning": "no reasoning", "no_answer": "no answer", "no_verdict": "no verdict", "no_flag": "no flag"}
+_COUNTS = {name: name.replace("_", " ") for name in ("cut_short", "no_reasoning", "no_answer", "no_verdict", "no_flag")}
 
 
 def _own(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -116,6 +129,9 @@ def misses_table(metrics: pd.DataFrame, choices: Sequence[Choice]) -> pd.DataFra
 def trace_findings(metrics: pd.DataFrame) -> list[str]:
     """What clearly changed with training, and whether the judge got anything from the reasoning."""
     rows, lines = labelled(metrics, test="traces"), []
+    if len(cut := labelled(_own(metrics), metric="cut_short").query("value > 0")):
+        shares = ", ".join(f"{row.value:.0%} for {row.model}" for row in cut.itertuples())
+        lines.append(f"Traces that met the token limit are left out: {shares}.")
     alike = labelled(_own(metrics), metric="commonest_verdict").value
     if len(alike) and alike.min() >= 0.95:
         rows = rows[~rows.metric.str.startswith("simulatability")]
@@ -123,13 +139,14 @@ def trace_findings(metrics: pd.DataFrame) -> list[str]:
             "The judge gave one prediction for 95% or more of each model's traces, so simulatability "
             "shows only how often a model chose that option. Use a stronger judge."
         )
-    for (method, versus), own in rows[rows.versus != ""].groupby(["method", "versus"], sort=False):
-        clear = own[(own.low > 0) | (own.high < 0)]
-        changes = ", ".join(f"{_COMPARED[row.metric]} {interval_text(row, '+')}" for row in clear.itertuples())
+    compared = rows[rows.versus != ""]
+    for (method, versus), own in compared.assign(sign=clear(compared)).groupby(["method", "versus"], sort=False):
+        named = own[own.sign != 0]
+        changes = ", ".join(f"{_COMPARED[row.metric]} {interval_text(row, '+')}" for row in named.itertuples())
         before = "its start" if versus == "start" else versus
         lines.append(f"Clear changes in {method}'s reasoning from {before}: {changes or 'none'}.")
     if len(gains := labelled(_own(metrics), metric="simulatability_informed_gain")):
-        helped = ", ".join(gains.model[gains.low > 0])
+        helped = ", ".join(gains.model[clear(gains) == 1])
         lines.append(
             f"The informed judge does clearly better with the reasoning than without it for: {helped}."
             if helped

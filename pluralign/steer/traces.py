@@ -87,10 +87,16 @@ class Traces:
             say("Early answering on the traces")
             return list(early(self.study.methods.policy(plan), choices, replies).to_dict("records"))
 
-        return pd.DataFrame(self.study.run.stage("early", [plan.key, choices, replies], compute))
+        return pd.DataFrame(self.study.run.stage("early answering", [plan.key, choices, replies], compute))
 
     def _analysed(self, plan: Plan, said: dict[str, Reply]) -> pd.DataFrame:
         choices = [choice for choice in self.choices if choice.id in said]
+        cut = [float(not said[choice.id].finished) for choice in choices]
+        rows = pd.DataFrame({"id": [choice.id for choice in choices], "trace_cut_short": cut})
+        whole = [choice for choice in choices if said[choice.id].finished]
+        return rows.merge(self._measured(plan, whole, said), "left", "id") if whole else rows
+
+    def _measured(self, plan: Plan, choices: Sequence[Choice], said: dict[str, Reply]) -> pd.DataFrame:
         replies = [said[choice.id] for choice in choices]
         texts = [without_answers(reply.reasoning, answered=False) for reply in replies]
         replies = [

@@ -2,4 +2,4 @@
 experiment: faithful_tuning
 profile: paper
 seeds: [0, 1, 2]
-show: {metric: [accuracy, area], versus: ""}
+show: {metric: [accuracy, area, own_gain], versus: ""}

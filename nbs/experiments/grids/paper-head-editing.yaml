@@ -3,4 +3,4 @@ experiment: head_editing
 profile: paper
 grid:
   data: [aqua, logiqa, truthfulqa]
-show: {metric: [accuracy, area], part: test, versus: ""}
+show: {metric: [accuracy, area, own_gain], part: test, versus: ""}
