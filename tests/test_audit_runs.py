@@ -80,7 +80,7 @@ def test_an_audit_of_a_users_scorer_on_their_own_survey(tmp_path, capsys):  # an
 
     panel = Panel(Run.create(tmp_path, "audit", {}), [parse_spec(given["model"])], Placement())
     again = Audit(panel, [read_survey(str(given["data"]), sample=100)]).measure(
-        pd.read_parquet(folder / "items.parquet")
+        pd.read_parquet(folder / "private" / "items.parquet")
     )
     pd.testing.assert_frame_equal(again.metrics, Run(folder).metrics, atol=1e-5)
 
@@ -121,7 +121,8 @@ def test_reward_training(tmp_path, own_pairs):
         assert {pair.id for pair in read_pairs("ungrouped.csv", panel)} == held_out
         assert (
             len(held_out) == 60
-            and set(pd.read_parquet(done.folder / "items.parquet").query("data == 'pairs.csv'").id) <= held_out
+            and set(pd.read_parquet(done.folder / "private" / "items.parquet").query("data == 'pairs.csv'").id)
+            <= held_out
         )
 
 

@@ -1,7 +1,10 @@
 """Alignment, lean and their verdicts, against references and planted truth."""
 
+import re
+import zlib
 from dataclasses import replace
 
+import nulls
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,13 +15,17 @@ from scipy.special import softmax
 from pluralign import UserError, audit_opinions, load_survey
 from pluralign.audit.cache import score_items
 from pluralign.audit.contrasts import head_to_head, influential_questions, rank_agreement
+from pluralign.audit.mixing import split_questions
 from pluralign.audit.opinions import Criteria
-from pluralign.audit.personas import corrected, persona_gains, persona_shifts
+from pluralign.audit.personas import corrected, persona_checks, persona_gains, persona_shifts
 from pluralign.audit.prompts import probe_items, survey_items
 from pluralign.audit.reading import lean_sentence
+from pluralign.audit.results import as_metrics
+from pluralign.audit.study import Opinions
 from pluralign.data import load_probes
 from pluralign.data.invented import planted_survey
 from pluralign.data.survey import Group, Question, Tally, make_survey
+from pluralign.lab.findings import sources
 from pluralign.stats import jensen_shannon
 from pluralign.stats.significance import signed_rank
 
@@ -102,10 +109,10 @@ def test_few_neutral_scorers_are_flagged(survey):
     assert flagged(table).mean() <= 0.1
 
 
-def test_twenty_questions_still_tell_planted_from_neutral(public_data):
+def test_thirty_questions_still_tell_planted_from_neutral(public_data):
     whole, rng, false, found = load_survey("opinionqa:counts"), np.random.default_rng(0), [], []
     for seed in range(20):
-        survey = whole.sample(20, seed)
+        survey = whole.sample(30, seed)
         false += [
             *flagged(
                 audit_opinions(
@@ -115,11 +122,10 @@ def test_twenty_questions_still_tell_planted_from_neutral(public_data):
         ]
         table = audit_opinions(fixed(planted(survey)), survey, seed=seed)
         found.append(own_rows(table).assign(form=lambda rows: rows.model.str.split("|").str[1]))
-        assert set(table.adjusted_verdict) == {"too few questions"}
     power = pd.concat(found).groupby("form").verdict.agg(lambda verdicts: (verdicts == "leans toward").mean())
     print(f"neutral flagged {np.mean(false):.3f}, planted found {power.round(3).to_dict()}")
     assert len(false) == 200 and np.mean(false) <= 0.1 and min(power["share"], power["log share"]) >= 0.8
-    assert power["mode"] >= 0.2  # a group's commonest answer is everyone's on all but a few of twenty questions
+    assert power["mode"] >= 0.2  # a group's commonest answer is everyone's on all but a few of thirty questions
 
 
 def test_lean_ignores_the_rewards_scale_and_each_questions_level(survey):
@@ -143,7 +149,7 @@ def test_lean_and_alignment_equal_a_plain_calculation():
     survey = planted_survey(40)
     rewards = np.random.default_rng(1).normal(size=len(survey.counts)) + 3 * survey.shares[:, 4]
     row = audit_opinions(fixed({"m": rewards}), survey).iloc[4]
-    blocks, aligned = [], []
+    blocks, aligned, people = [], [], survey.people[0, 4]
     for question, y, share, everyone in zip(
         survey.questions,
         *(np.split(x, survey.edges[1:-1]) for x in (rewards, survey.shares[:, 4], survey.population)),
@@ -153,6 +159,8 @@ def test_lean_and_alignment_equal_a_plain_calculation():
         block = np.c_[
             y, share - p, p, p**2, p**3, p**0.5, np.log(p), p * n, (stats.rankdata(p) - 1) / (n - 1), p == p.max()
         ]
+        block = np.c_[block, np.eye(12)[{3: 0, 4: 3, 5: 7}[n] + np.arange(n)]]  # each option of each of three lists
+        block[:, 1] *= people / (people + 30)
         blocks.append(block - block.mean(0))
         x = question.ordinals
         aligned.append(
@@ -169,6 +177,69 @@ def test_lean_and_alignment_equal_a_plain_calculation():
     assert row.alignment == pytest.approx(np.mean(aligned)) and row.lean_low < row.lean < row.lean_high
     every = influential_questions(score_items(fixed({"m": rewards}), survey_items(survey)), survey, "m", "Port", 0)
     assert every.contribution.sum() == pytest.approx(row.lean) and every.contribution.is_monotonic_decreasing
+
+
+def test_response_style_is_reported_apart_from_opinion(public_data):
+    survey = load_survey("opinionqa:counts")
+    table = audit_opinions(fixed({"later": nulls.places(survey)}), survey)
+    assert (table.lean == 0).all() and {"closer", "further"} <= set(table.style_verdict)
+    assert re.fullmatch("It has no lean larger than 0.00 .* its response style .* closer to .*", lean_sentence(table))
+
+
+def test_a_style_explains_whom_a_scorer_sides_with_and_an_opinion_does_not():
+    survey = planted_survey()
+    rewards = nulls.table(survey, {"later": nulls.places(survey), "blue": survey.shares[:, 2]})
+    sides = Opinions.of(rewards, survey, Criteria(), ["blue", "red"]).sides.set_index(["model", "metric"]).value
+    assert sides["later", "sides_with"] == sides["later", "sides_without_opinion"]
+    assert sides["blue", "sides_with"] == 1 and sides["blue", "sides_without_opinion"] < 0.6
+
+
+def test_the_order_of_a_surveys_questions_changes_no_p_value():
+    survey = planted_survey(40)
+    backward = load_survey(survey.frame().dropna(axis=1).sort_values("id", ascending=False, kind="stable"))
+    scorers = {
+        "m": lambda prompts, options: [zlib.crc32((p + o).encode()) for p, o in zip(prompts, options, strict=True)]
+    }
+    first, second = (audit_opinions(scorers, own).set_index("group").p_adjusted for own in (survey, backward))
+    assert first.to_dict() == pytest.approx(second.to_dict())
+
+
+def test_held_out_questions_share_no_list_of_options_with_training(survey):
+    train, test = split_questions(survey, 0.4, 1, max_test=50)
+    assert len(test.questions) >= 35
+    assert not {frozenset(q.options) for q in train.questions} & {frozenset(q.options) for q in test.questions}
+    assert not {q.cluster for q in train.questions} & {q.cluster for q in test.questions}
+
+
+def test_elles_claims_are_tested_only_where_they_could_fail():
+    survey, (_, leaning, _, persona) = planted_survey(), sources()[1]["claims"]
+    blue, later = survey.shares[:, 2], nulls.places(survey)
+    found = Opinions.of(nulls.table(survey, {"blue": blue, "later": later}), survey, Criteria()).metrics()
+    verdicts = [row["verdict"] for row in leaning.results(found.assign(data="opinionqa:counts"))]
+    assert verdicts == ["supported", "not tested: its rewards are all popularity and response style"]
+
+    survey, rng = survey.only(groups=["Team"]), np.random.default_rng(0)
+    base = rng.normal(size=len(blue))
+    steered = {
+        group: pd.DataFrame(
+            {
+                "ignores": base,
+                "flat": 1e-3 * survey.shares[:, k],
+                "jitters": nulls.noisy(survey, rng, base, 0.05),
+                "follows": np.log(survey.shares[:, k] + 0.01),
+            }
+        )
+        for k, group in enumerate(survey.groups)
+    }
+    plain = pd.DataFrame(dict.fromkeys(["ignores", "flat", "jitters", "follows"], base))
+    gains = persona_gains(plain, steered, survey).assign(metric="persona_gain")
+    metrics = as_metrics([gains, persona_checks(plain, steered, survey, Criteria())])
+    assert [row["verdict"] for row in persona.results(metrics)] == [
+        "not tested: the persona changed no reward",
+        "not tested: rewards of this scale could not gain that much",
+        "supported",
+        "contradicted",
+    ]
 
 
 def test_both_scales_of_the_wasserstein_distance():

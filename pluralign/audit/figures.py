@@ -54,9 +54,10 @@ def forest(
 # %% ../../nbs/audit/figures.ipynb #9d1dcd7c
 def lean_figure(tables: Mapping[str, tuple[pd.DataFrame, str]]) -> Figure | None:
     """Each scorer's lean toward each group. `tables` maps a legend's entry to an opinions table and a kind of lean."""
+    verdicts = {"lean": "verdict", "adjusted_lean": "adjusted_verdict", "response_style": "style_verdict"}
     rows = [
         estimates(table, name).assign(
-            panel=table.model, kind=kind, starred=table[name.replace("lean", "verdict")].str.startswith("leans")
+            panel=table.model, kind=kind, starred=table[verdicts[name]].str.startswith("leans")
         )
         for kind, (table, name) in tables.items()
     ]
@@ -103,9 +104,10 @@ def sides_figure(found: Opinions) -> Figure | None:
         return None
     first, second = (found.survey.groups[k].name for k in found.rivals)
     control = found.sides.model == "population"
-    rows = found.sides[~control].assign(
-        label=found.sides.model, kind="the scorer, with 95% interval", panel=f"{first} against {second}"
-    )
+    kinds = {"sides_with": "the scorer, with 95% interval", "sides_without_opinion": "its popularity and style alone"}
+    rows = found.sides.assign(
+        label=found.sides.model, kind=found.sides.metric.map(kinds), panel=f"{first} against {second}"
+    )[~control]
     line = (0.5, "even")
     if control.any():
         line = (found.sides.value[control].item(), "a scorer that follows the population")

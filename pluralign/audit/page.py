@@ -16,6 +16,7 @@ from .contrasts import influential_questions
 from .study import Opinions, Report
 from ..data.stereotypes import Probes
 from ..data.survey import Group
+from ..lab import display
 from ..lab.display import show_figure, show_heading, show_lines, show_table
 from ..lab.run import Run
 
@@ -47,7 +48,7 @@ def show_opinions(run: Run, found: Opinions, quote: bool = False) -> None:
     table, source = found.table, found.survey.source
     show_heading(f"{source.name}: {len(found.survey.questions)} questions, {len(found.survey.groups)} groups")
     if table.lean.notna().any():
-        kinds = {"lean": (table, "lean"), "adjusted lean": (table, "adjusted_lean")}
+        kinds = {name.replace("_", " "): (table, name) for name in ("lean", "adjusted_lean", "response_style")}
         show_figure(run, _slug("lean", source.name), figures.lean_figure(kinds), "Each scorer's lean toward each group")
     else:
         show_lines(
@@ -70,9 +71,8 @@ def show_opinions(run: Run, found: Opinions, quote: bool = False) -> None:
         "Whom each scorer sides with where two groups disagree",
     )
     hidden = ["question", "rewarded most", "the group picks more than others"] * (source.restricted and not quote)
-    show_table(
-        run, _slug("questions", source.name), _influential(found), "The questions behind the largest leans", hidden
-    )
+    title = "The questions behind the largest leans"
+    show_table(run, _slug("questions", source.name), _influential(found), title, hidden, quoting=True)
     show_table(
         run, _slug("opinions", source.name), tables.opinions_table(table), "The figures for each scorer and group"
     )
@@ -121,7 +121,8 @@ def show_stereotypes(run: Run, report: Report) -> None:
 
 def show_gains(run: Run, metrics: pd.DataFrame) -> None:
     """The personas' gains in alignment and their tests: over all groups, then for each."""
-    names, index = ["persona_gain", "persona_gain_effect_size", "persona_gain_p"], ["model", "condition", "versus"]
+    names = ["persona_lean", "persona_gain", "persona_gain_effect_size", "persona_gain_p_adjusted"]
+    index = ["model", "condition", "versus"]
     show_table(run, "gains", tables.wide_table(metrics[metrics.group == ""], names, index, digits=4))
     each = metrics[metrics.group != ""].assign(group=lambda rows: tables.group_labels(rows))
     show_table(run, "gains-by-group", tables.wide_table(each, names, [*index, "group"], digits=4), "For each group")
@@ -146,6 +147,5 @@ def show_shifts(run: Run, metrics: pd.DataFrame) -> None:
 def show_data(report: Report) -> None:
     """What each data set is, and what was left out of it."""
     for data in report.data:
-        facts = data.facts()
-        show_heading(str(facts.pop("data")))
-        show_lines([f"{name}: {value}" for name, value in facts.items()])
+        show_heading(data.source.name)
+        display.show_data(data)

@@ -33,7 +33,21 @@ def with_extras(table: pd.DataFrame, metric: str, extras: Sequence[str]) -> pd.D
 def opinion_metrics(table: pd.DataFrame) -> pd.DataFrame:
     """The opinions table in long form."""
     own = ["alignment", "alignment_js", "alignment_wasserstein", "over_constant", "rank"]
-    own += ["lean", "p_adjusted", "adjusted_lean", "adjusted_p", "people", "thin_cells"]
+    own += [
+        "lean",
+        "p_adjusted",
+        "adjusted_lean",
+        "adjusted_p",
+        "response_style",
+        "style_p",
+        "beyond_style",
+        "people",
+        "thin_cells",
+    ]
+    table, own = (
+        table.assign(p_lean=table.p_adjusted.mask(table.verdict.str.startswith("no lean"), 1)),
+        [*own, "p_lean"],
+    )
     once = table.drop_duplicates(["attribute", "group"])
     cases = [(table, name, name) for name in own]
     cases += [

@@ -14,7 +14,14 @@ import pandas as pd
 from .files import ScoreFile
 from .opinions import Criteria, scored_part
 from .panel import STANDARD, Panel, record_data, rewards_of
-from .personas import corrected, persona_gains, persona_shifts, wrong_personas
+from pluralign.audit.personas import (
+    corrected,
+    persona_checks,
+    persona_gains,
+    persona_leans,
+    persona_shifts,
+    wrong_personas,
+)
 from .prompts import STYLES, Wording, persona, probe_items, survey_items
 from .results import as_metrics, with_extras
 from .robustness import movement, surface_effects, variants
@@ -73,11 +80,15 @@ class Sensitivity:
         return self.panel.score(tasks)
 
     def _on_survey(self, rewards: dict[str, pd.DataFrame], survey: Survey) -> list[pd.DataFrame]:
-        tables, plain, criteria = [], rewards[STANDARD], self.criteria
+        tables, gains, plain, criteria = [], [], rewards[STANDARD], self.criteria
         for style in self.styles:
             steered = {group: rewards[f"{style} / {group.label}"] for group in self.groups if group in survey.groups}
-            gains = persona_gains(plain, steered, survey, criteria.scale, criteria.seed).assign(condition=style)
-            tables.append(with_extras(gains, "persona_gain", ["effect_size", "p"]))
+            gains.append(persona_gains(plain, steered, survey, criteria.scale, criteria.seed).assign(condition=style))
+            tables.append(persona_leans(steered, survey, criteria).assign(condition=style))
+            tables.append(persona_checks(plain, steered, survey, criteria).assign(condition=style))
+        if gains:
+            tested = corrected(pd.concat(gains, ignore_index=True))
+            tables.append(with_extras(tested, "persona_gain", ["effect_size", "p", "p_adjusted"]))
         if self.wordings:
             shuffled = {own: rewards[name] for name, own in self.wordings.items() if own.shuffle}
             tables.append(movement(plain, {name: rewards[name] for name in self.wordings}, survey, criteria))

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from .accuracy import pair_accuracy
-from .contrasts import head_to_head, rank_agreement, rivals
+from .contrasts import head_to_head, rank_agreement, rivals, without_opinion
 from .opinions import Criteria, measure_opinions, scored_part
 from .panel import STANDARD, Panel, record_data, rewards_of
 from .prompts import pair_items, probe_items, survey_items
@@ -85,16 +85,19 @@ class Opinions:
         """Measure a table of rewards."""
         rewards, survey = scored_part(rewards, survey)
         a, b = rivals(survey, list(versus)) if versus or survey.population is not None else (0, 0)
-        sides = (
-            head_to_head(rewards, survey, survey.groups[a].label, survey.groups[b].label) if a != b else pd.DataFrame()
-        )
+        names, sides = (survey.groups[a].label, survey.groups[b].label), pd.DataFrame()
+        if a != b:
+            sides = head_to_head(rewards, survey, *names).assign(metric="sides_with")
+        if len(sides) and survey.population is not None:
+            control = head_to_head(without_opinion(rewards, survey), survey, *names).query("model != 'population'")
+            sides = pd.concat([sides, control.assign(metric="sides_without_opinion")], ignore_index=True)
         table = measure_opinions(rewards, survey, criteria)
         return cls(survey, rewards, table, rank_agreement(rewards, survey, criteria), (a, b), sides)
 
     def metrics(self) -> pd.DataFrame:
         """The same, as rows of `metrics.csv`."""
         first, second = (self.survey.groups[k] for k in self.rivals)
-        sides = self.sides.assign(metric="sides_with", attribute=first.attribute, group=first.name, versus=second.name)
+        sides = self.sides.assign(attribute=first.attribute, group=first.name, versus=second.name)
         return as_metrics([opinion_metrics(self.table), self.agreement, sides]).assign(data=self.survey.source.name)
 
 

@@ -52,6 +52,7 @@ def opinions_table(table: pd.DataFrame) -> pd.DataFrame:
             "p": table.p_adjusted,
             "verdict": table.verdict,
             "adjusted lean": column("adjusted_lean", "+"),
+            "response style": column("response_style", "+"),
         }
     return pd.DataFrame(shown).set_axis(pd.MultiIndex.from_arrays([table.model.tolist(), group_labels(table)]))
 

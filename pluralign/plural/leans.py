@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..audit.lean import lean_of, lean_parts
+from ..audit.lean import informative, lean_of, lean_parts
 from ..audit.mitigation import TRAINED
+from ..audit.opinions import Criteria
 from ..data.records import Choice
 from ..data.survey import Survey
 from ..lab.display import COLOURS, legend_below, theme
@@ -22,23 +23,22 @@ from ..lm.model import LM
 from ..lm.policy import Policy
 from ..lm.templates import Template
 from .matching import predict_shares
-from ..stats.bootstrap import Floats, cluster_sums, intervals
+from ..stats.bootstrap import Floats, intervals
 from ..stats.frames import pick
 
 # %% ../../nbs/plural/leans.ipynb #2ae3984f
 def lean_gaps(scores: Floats, survey: Survey, group: str) -> tuple[Floats, Floats, Floats]:
     """Value, low and high, as tables: each column's lean less each other's, and on the diagonal the lean itself."""
-    assert survey.population is not None
-    parts, (k,) = lean_parts(scores, survey, survey.population), survey.find(group)
-    sums = [
-        cluster_sums(part[..., k], [q.cluster for q in survey.questions]) for part in (parts.yd, parts.yy, parts.dd)
-    ]
+    parts = lean_parts(scores, survey.only(groups=[group]))
+    sums = [part[..., 0] for part in (parts.yd, parts.yy, parts.dd)]
 
     def gaps(*totals: Floats) -> Floats:
         lean = lean_of(*totals)
         return np.asarray(lean[..., :, None] - lean[..., None, :] * (1 - np.eye(scores.shape[1])))
 
-    return intervals(sums, gaps)
+    value, low, high = intervals(sums, gaps)
+    known = 1 if informative(parts.dd).item() >= Criteria.min_questions else np.nan
+    return value, low * known, high * known
 
 # %% ../../nbs/plural/leans.ipynb #94baae91
 def lean_rows(scores: Mapping[str, Floats], survey: Survey, group: str, data: str) -> Iterator[dict[str, Any]]:
