@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..stats.bootstrap import Estimate, mean_interval, paired_difference
 from ..stats.classification import classification_measures
-from ..stats.frames import labelled
 from .trace_measures import trace_rows
 
 # %% ../../nbs/steer/measures.ipynb #e0adb6ed
@@ -87,4 +87,5 @@ def measure(items: pd.DataFrame) -> pd.DataFrame:
 
 def select(metrics: pd.DataFrame, metric: str, **labels: str) -> pd.DataFrame:
     """The rows of one metric with these labels; by default over all groups and test items."""
-    return labelled(metrics, **{"metric": metric, "test": "questions", "group": "", **labels})
+    wanted = {"metric": metric, "test": "questions", "group": "", **labels}
+    return metrics[np.all([metrics[name].to_numpy() == value for name, value in wanted.items()], axis=0)]

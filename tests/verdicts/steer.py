@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from pluralign.plural.coverage import cover
 from pluralign.plural.distributional import _distances, distributional_answer, measure_distributional
 from pluralign.plural.overton import answer_row, measure_overton, overton_answer
 from pluralign.plural.transfer import measure_transfer, transfer_answer
-from pluralign.steer import measure, reading
+from pluralign.stats.bootstrap import Estimate
+from pluralign.steer import measures, reading
 from verdicts import Case
 
 RUN = SimpleNamespace(record={"experiment": "simulated", "parameters": {}})
@@ -52,6 +54,15 @@ def right_in(share, answer, rng):
     return np.where(rng.random(len(answer)) < share, answer, (answer + rng.integers(1, 3, len(answer))) % 3)
 
 
+def bare_mean(values, _):
+    """Verdicts rest on the intervals of differences alone, so the others are left out for speed."""
+    return Estimate(float(np.mean(values)), np.nan, np.nan, len(values))
+
+
+def bare_accuracy(truth, predicted, clusters):
+    return {"accuracy": bare_mean(truth == predicted, clusters)}
+
+
 def findings(answer, reply):
     """`reply(method, condition)` gives the options chosen, and which of the replies finished."""
     parts = [
@@ -60,7 +71,8 @@ def findings(answer, reply):
         for condition in ("steered", "hidden", "swapped", *["start"] * method.endswith("grpo"))
     ]
     items = pd.concat([*parts, replies("majority", "baseline", answer, 0)])
-    return reading.findings(measure(items.assign(group="", new_perspective=False, contested=False)))
+    with patch.multiple(measures, mean_interval=bare_mean, classification_measures=bare_accuracy):
+        return reading.findings(measures.measure(items.assign(group="", new_perspective=False, contested=False)))
 
 
 def one_is_steered(rng):
@@ -156,7 +168,9 @@ def distributional(predict, rng, questions=30):
             choice = Choice(f"{question}/{k}", f"{question}?", ("a", "b", "c"), distribution=tuple(shares))
             methods = {"untrained": [before], "soft": [said[k], said[k - 1]], "uniform": [np.ones(3) / 3]}
             rows += [{"method": method, **_distances(DATA, choice, *p)} for method, p in methods.items()]
-    return distributional_answer(RUN, measure_distributional(pd.DataFrame(rows).assign(top_probability=np.nan)))
+    return distributional_answer(
+        RUN, measure_distributional(pd.DataFrame(rows).assign(top_probability=np.nan, unscored=np.nan))
+    )
 
 
 def knows_the_group(shares, _, rng):
@@ -189,7 +203,7 @@ def overton(write, rng, situations=24):
         for k, text in enumerate(texts):
             labels = {"data": "views", "method": method, "id": str(k), "cluster": str(k)}
             rows.append(labels | answer_row(Completion(text, True), own[k], other[k], own[k]))
-    unused = dict.fromkeys(["words", "sentences", "repetition", "by_training_scorer"], np.nan)
+    unused = dict.fromkeys(["unscored", "words", "sentences", "repetition", "by_training_scorer"], np.nan)
     return overton_answer(RUN, measure_overton(pd.DataFrame(rows).assign(**unused)))
 
 
