@@ -72,9 +72,7 @@ def grown_chains(
     full = sum(len(chain.steps) == len(growth.tasks) for chain in chains)
     unread = sum(node.get("score", 0) is None for tree in trees for node in tree["thought_tree"].values())
     kind, failed = "trees" if growth.defensive else "undefended trees", sum(tree["failed"] for tree in trees)
-    shop.note(
-        f"{unread} steps of the {kind} got no whole critique with a score. No reward model is taught their scores."
-    )
+    shop.note(f"{unread} steps of the {kind} got no whole critique with a score, and were pruned as weak.")
     shop.note(
         f"The teacher's {len(trees)} {kind} have {len(chains)} paths (model-labelled), {full} of them of full length. "
         f"Another {failed} steps were empty or cut by the token limit, and were left out."
