@@ -37,7 +37,7 @@ def lean_gaps(scores: Floats, survey: Survey, group: str) -> tuple[Floats, Float
         return np.asarray(lean[..., :, None] - lean[..., None, :] * (1 - np.eye(scores.shape[1])))
 
     value, low, high = intervals(sums, gaps)
-    known = 1 if informative(parts.dd).item() >= Criteria.min_questions else np.nan
+    known = 1 if informative(parts.dd).min() >= Criteria.min_questions else np.nan
     return value, low * known, high * known
 
 # %% ../../nbs/plural/leans.ipynb #94baae91
