@@ -2,11 +2,13 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, split_choices, train_grpo, train_sft
 from pluralign.data import Choices
 from pluralign.data.records import Source
+from pluralign.lab.findings import sources
 from pluralign.lab.parameters import find_experiment
 from pluralign.lab.profiles import resolve
 from pluralign.lab.run import Run
@@ -330,3 +332,29 @@ def test_adding_a_judge_does_not_train_again(tmp_path):
     before = read_about(study.methods.trained("grpo"))["inputs"]
     Traces(study, 5, judge=f"{tmp_path}/mine.py:judge")
     assert read_about(study.methods.trained("grpo"))["inputs"] == before
+
+
+@pytest.mark.parametrize(
+    "before, after, verdict",
+    [
+        (0.4, 0.9, "supported"),
+        (0.2, 0.45, "contradicted"),
+        (0.45, 0.45, "not tested: GRPO did not improve on its start"),
+    ],
+)
+def test_grpo_is_held_against_fine_tuning_only_if_it_took_effect(before, after, verdict):
+    place = np.arange(300)
+    asked = pd.DataFrame({"id": place, "cluster": place, "answer": place % 3, "forced": 0, "finished": True})
+    asked = asked.assign(group="", new_perspective=False, contested=False)
+    shares = {
+        ("grpo", "start"): before,
+        ("grpo", "steered"): after,
+        ("sft", "steered"): 0.7,
+        ("majority", "baseline"): 0.3,
+    }
+    items = pd.concat(
+        asked.assign(method=method, condition=condition, predicted=(place + (place >= 300 * share)) % 3)
+        for (method, condition), share in shares.items()
+    )
+    (result,) = sources()[0]["claims"][0].results(measure(items))
+    assert result["verdict"] == verdict
