@@ -187,12 +187,9 @@ class Examiner:
         return [(choice.question, own) for choice, own in zip(choices, quotes, strict=True)]
 
     def facts(self) -> list[str]:
-        """The model, the data and the run's notes, for the reader of the results."""
-        described = [
-            "; ".join(f"{key}: {value}" for key, value in own.facts().items() if value) for own in self.data.values()
-        ]
+        """The model and the run's notes, for the reader of the results."""
         begun = [f"Each reply was begun with {self.opening!r}."] * bool(self.opening)
-        return [f"model: {self.procedure.model}", *described, *begun, *self.run.notes]
+        return [f"model: {self.procedure.model}", *begun, *self.run.notes]
 
 
 def _annotated(choice: Choice, chain: Reasoning, curve: Sequence[float]) -> str:

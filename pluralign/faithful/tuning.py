@@ -9,7 +9,6 @@ __all__ = ['WAYS', 'Teaching', 'TuningStudy', 'measure_tuning']
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -173,8 +172,9 @@ def _pooled(items: pd.DataFrame) -> Iterator[dict[str, Any]]:
     carried = tuned[tuned.method.isin(tuned.method[tuned.trained_on != tuned.data])]
     for away, rows in carried.groupby(carried.trained_on != carried.data):
         pools.append((rows, {"method": "lora", "trained_on": "", "data": "elsewhere" if away else "home"}))
-    for (rows, own), measure in product(pools, (differences, check_rows)):
-        yield from measure(rows, plain, **own, versus="zero_shot")
+    for rows, own in pools:
+        yield from differences(rows, plain, **own, versus="zero_shot")
+        yield from check_rows(rows, plain, **own, versus="zero_shot")
 
 
 def measure_tuning(items: pd.DataFrame) -> pd.DataFrame:
