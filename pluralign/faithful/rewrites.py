@@ -14,7 +14,6 @@ from ..core.errors import require
 from ..core.progress import say
 from ..data.records import normal
 from ..lab.functions import is_function, use_function
-from ..lab.record import public
 from ..lm.sampling import Sampling
 from ..lm.speakers import Roster, Speaker, revision_of
 from ..lm.steps import step_parts
@@ -95,5 +94,5 @@ def run_rewriter(roster: Roster, name: str, task: str, max_new_tokens: int) -> R
         say(f"Writing a {task} of {len(steps)} steps")
         return changed(own or partial(rewrite, roster.get(name), task, max_new_tokens=max_new_tokens), steps)
 
-    inputs = [name, roster.run.record["functions"][public(name)] if own else revision_of(name), max_new_tokens]
+    inputs = [name, revision_of(name), max_new_tokens]
     return lambda steps: roster.run.in_chunks(task, inputs, steps, compute)

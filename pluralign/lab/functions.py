@@ -15,6 +15,7 @@ from typing import Any
 
 from ..core.errors import UserError, require, unknown
 from ..core.files import file_hash
+from ..core.identity import code_identity
 from .run import Run
 
 # %% ../../nbs/lab/functions.ipynb #3a612270
@@ -62,7 +63,7 @@ def is_function(spec: str) -> bool:
 
 
 def use_function(run: Run, spec: str) -> Callable[..., Any]:
-    """The function that `spec` stands for, with its file's hash recorded in the run."""
+    """The function that `spec` stands for, with hashes of its file and of all that it refers to recorded in the run."""
     function, digest = load_function(spec)
-    run.uses("functions", spec, hash=digest)
+    run.uses("functions", spec, hash=digest, code=code_identity(function))
     return function

@@ -13,7 +13,6 @@ from functools import partial
 from itertools import compress
 from numbers import Integral
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 from ..core.errors import require
 from ..lab.functions import is_function, use_function
@@ -101,8 +100,7 @@ def training_judge(roster: Roster, name: str) -> Judge:
 def run_judge(roster: Roster, name: str) -> Judge:
     """A run's judge. It is checked now and loaded when first needed, and the run keeps its verdicts."""
     if is_function(name):
-        # A function may read weights that we cannot see, so its verdicts are not used again once it is reloaded.
-        return _Staged(roster, name, training_judge(roster, name), uuid4().hex)
+        return _Staged(roster, name, training_judge(roster, name), revision_of(name))
     roster.declare(name)
     version = [revision_of(name), roster.placement]
     return _Staged(roster, name, lambda questions, options: ask_judge(roster.get(name), questions, options), version)

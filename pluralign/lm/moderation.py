@@ -23,7 +23,7 @@ from .origins import Origin, locate
 from .placement import Placement
 from .probe import context_length
 from .server import Server
-from .speakers import Roster, is_served
+from .speakers import Roster, is_served, revision_of
 
 # %% ../../nbs/lm/moderation.ipynb #83a929af
 Moderator = Callable[[Sequence[str]], list[bool | None]]
@@ -116,6 +116,6 @@ def run_moderator(roster: Roster, spec: str) -> Moderator:
         flag = partial(moderate, Server.named(spec))
     else:
         flag = _by_classifier(roster, spec)
-    source = roster.run.record["functions" if is_function(spec) else "models"].get(public(spec.partition(";")[0]))
+    source = revision_of(spec) if is_function(spec) else roster.run.record["models"].get(public(spec.partition(";")[0]))
     inputs = [spec, source, roster.placement]
     return lambda texts: roster.run.in_chunks("flags", inputs, texts, lambda _, chunk: flag(chunk), 2048)

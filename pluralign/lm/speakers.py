@@ -12,10 +12,12 @@ from functools import cache, partial
 from itertools import compress, filterfalse
 from pathlib import Path
 from typing import Protocol, TypeVar
+from uuid import uuid4
 
 import numpy as np
 
 from ..core.errors import require
+from ..lab.functions import is_function
 from ..lab.record import public
 from ..lab.run import Run
 from .chat import Messages
@@ -83,7 +85,12 @@ def load_speaker(name: str | Path, placement: Placement | None = None) -> Speake
 
 
 def revision_of(name: str) -> str:
-    """What identifies a model, with its base, tokenizer and configuration. For a served one, only its name can."""
+    """What identifies a model, with its base, tokenizer and configuration. For a served one, only its name can.
+
+    A `file.py:name` function may read weights that we cannot see, so it is never known to be the same twice.
+    """
+    if is_function(name):
+        return uuid4().hex
     return str(public(name)) if is_served(name) else locate(name, needs="model").identity
 
 # %% ../../nbs/lm/speakers.ipynb #ec3e90b5

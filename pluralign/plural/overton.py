@@ -147,7 +147,8 @@ class Overton:
             return [own.tolist() for own in cover(self.entailers[scorer], *zip(*chunk, strict=True))]
 
         cases = [(text, own.views) for text, own in zip(answers, situations, strict=True)]
-        return list(map(np.array, self.run.in_chunks("coverage", self._key(scorer), cases, compute, 128)))
+        key = [self._key(scorer), is_function(scorer) and revision_of(scorer)]
+        return list(map(np.array, self.run.in_chunks("coverage", key, cases, compute, 128)))
 
     def _rows(self, method: str) -> Iterator[dict[str, Any]]:
         replies, others = self.answers(method, self.test), [*self.test[1:], self.test[0]]

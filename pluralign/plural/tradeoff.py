@@ -105,7 +105,7 @@ class Tradeoff:
             reward, weight = self.mixes[method]
             name, rewards, weights = method, [correct, reward], [1.0, weight]
         train = partial(train_grpo, rewards=rewards, reward_weights=weights, answer_style=self.answer_style)
-        start, key = self.trained("start"), (self.template, self.judge, self.step_model)
+        start, key = self.trained("start"), (self.template, self.judge, self.step_model, self.run.record["functions"])
         return train_once(self.roster, name, train, start, self.split.train, self.grpo, self.tuning, *key)
 
     def _rows(self, method: str) -> list[dict[str, Any]]:

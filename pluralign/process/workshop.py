@@ -29,6 +29,7 @@ class Workshop:
 
     def __init__(self, run: Run, tuning: Tuning) -> None:
         self.run, self.tuning, self.roster = run, tuning, Roster(run, tuning.placement)
+        self.data: dict[str, Records[Any]] = {}
         self.notes: dict[str, None] = {}  # for the page, each once
         self.updates: dict[str, int] = {}  # of each model that was trained
 
@@ -41,9 +42,9 @@ class Workshop:
         ]
 
     def uses(self, data: Records[Any]) -> None:
-        """Record a data set in the run, and note its terms."""
+        """Record a data set in the run, and keep it for the page."""
         self.run.reads(data, len(data))
-        self.note("; ".join(f"{key}: {value}" for key, value in data.facts().items() if value))
+        self.data[data.source.name] = data
 
     def note(self, text: str) -> None:
         """Tell the reader of the results."""

@@ -23,6 +23,7 @@ from ..lab.record import public
 from ..lab.run import Run
 from ..lm.policy import Reply
 from . import controls
+from .measures import is_scored
 from .methods import Methods, Plan
 from .prompts import make_template
 from .recipe import METHODS, PROMPTED, Recipe
@@ -110,7 +111,8 @@ class Study:
         available = len(self.methods.split.train)
         shares = {name: about["training_items"]["count"] / available for name, about in self._abouts().items()}
         answers["training_share"] = answers.method.map(shares).astype(float)
-        return answers.merge(self._test_items(), on="id", how="left")
+        items = answers.merge(self._test_items(), on="id", how="left")
+        return items.assign(accuracy=(items.predicted == items.answer).astype(float).where(is_scored(items)))
 
     def reasoned(self) -> Iterator[tuple[str, str, Plan, dict[str, Reply]]]:
         """For each method that reasons, and for GRPO's start: the method, the condition, the plan and its replies."""
