@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # By content, since every export rewrites pyproject.toml.
 READY := .venv/.installed-$(firstword $(shell cat pyproject.toml constraints.txt | cksum))
 
-.PHONY: run test test-gpu test-grids test-lengths test-privacy test-verdicts test-install test-lab test-site test-kills test-processes test-slurm lab docs bench bench-reading export sync lint notebooks pytest
+.PHONY: run test test-gpu test-grids test-lengths test-privacy test-smoke test-verdicts test-install test-lab test-site test-kills test-processes test-slurm lab docs bench bench-reading export sync lint notebooks pytest
 
 run: $(READY)  ## a first tour: train a small model, test it and audit it
 	$(BIN)/pluralign run tour
@@ -27,6 +27,9 @@ test-lengths: $(READY)  ## each experiment on data of which a quarter is too lon
 
 test-privacy: $(READY)  ## each experiment on a user's own files, none of whose text may be published
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/slow/test_private_data.py
+
+test-smoke: $(READY)  ## each smoke run against its recorded metrics; RECORD=1 records them
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 tests/slow/test_smoke_metrics.py
 
 test-verdicts: $(READY)  ## every verdict on 200 draws of each truth and null; writes the docs' table
 	OMP_NUM_THREADS=1 VERDICT_DRAWS=200 $(BIN)/pytest -n 2 --dist worksteal tests/test_verdicts.py -o junit_family=legacy --junitxml .pytest_cache/verdicts.xml

@@ -95,13 +95,13 @@ def test_the_site_takes_finished_runs_only(tmp_path):
 
 
 def test_a_sweeps_points_and_an_edited_copy_have_pages_and_findings(tmp_path):
-    published = Path(__file__).parents[1] / "runs" / "head-editing"
+    published = Path(__file__).parents[1] / "runs" / "audit"
     point = Run(shutil.copytree(published, tmp_path / "runs" / "grid" / "point"))
-    point.update(experiment="head_editing.ipynb", point={"seed": "7"}, parameters={"model": "org/Large-70B"})
+    point.update(experiment="audit.ipynb", point={"seed": "7"})
     (site := tmp_path / "site").mkdir()
     assert gather(tmp_path / "runs", site, notebooks=False) == ["grid/point"]
     findings = (site / "findings.qmd").read_text()
-    assert 'href="runs/grid/point/index.html"' in findings and "Large-70B, seed 7" in findings
+    assert 'href="runs/grid/point/index.html"' in findings and "seed 7" in findings
     assert "(point/index.ipynb)" in (site / "runs/grid/index.ipynb").read_text()
     assert "fig-alt" in (site / "runs/grid/point/index.ipynb").read_text()
 

@@ -84,11 +84,10 @@ def test_a_mistake_in_slurms_options_is_named(capsys, options, message):
 
 
 @pytest.mark.parametrize("name", grids())
-def test_a_shipped_grid_suits_its_experiment_and_the_metrics_of_a_published_run(name):
+def test_a_shipped_grid_suits_its_experiment_and_its_metrics(name):
     grid = read_grid(name)
     assert grid.points()
-    runs = (Run(path.parent) for path in sorted(Path(__file__).parents[1].glob("runs/*/run.json")))
-    columns = next(run for run in runs if run.record["experiment"] == grid.experiment).metrics.columns
+    columns = pd.read_csv(Path(__file__).parent / "fixtures" / "smoke" / f"{grid.experiment}.csv.gz").columns
     assert {*grid.show, *grid.baseline} <= {*columns, *grid.grid}
 
 
