@@ -79,8 +79,7 @@ def no_kernel(monkeypatch):
 @pytest.fixture
 def open_notebook(tmp_path, monkeypatch):
     """An experiment as in JupyterLab: its namespace, with the `smoke` values, and a way to run its code cells."""
-    from pluralign.lab.parameters import find_experiment
-    from pluralign.lab.profiles import resolve
+    from pluralign.lab.parameters import find_experiment, resolve
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("pluralign.lab.display.display", lambda *_, **__: None)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pluralign.audit.lean import centred
+from pluralign.audit.opinions import centred
 
 
 def options(survey):

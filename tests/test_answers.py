@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pluralign import parse_choice
-from pluralign.steer.rewards import correct
+from pluralign.steer.training import correct
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from pluralign.lm import blocks, flex
-from pluralign.lm.scoring import logits_at
-from pluralign.lm.tree import tree_packs
+from pluralign.lm import tree_attention as blocks
+from pluralign.lm import tree_attention as flex
+from pluralign.lm.prefix_tree import logits_at, tree_packs
 
 EVERY = slice(None)
 sequence_sets = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=14), min_size=1, max_size=10)

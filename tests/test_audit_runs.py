@@ -9,7 +9,7 @@ import pytest
 
 from pluralign import Tuning, UserError, load_pairs, load_survey
 from pluralign.audit import Audit, Mitigation, Panel, parse_spec, read_pairs, read_survey
-from pluralign.audit.prompts import Item
+from pluralign.audit.scorers import Item
 from pluralign.cli.main import main
 from pluralign.data.load import rows_of
 from pluralign.lab.run import Run

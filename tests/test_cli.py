@@ -15,9 +15,8 @@ import pytest
 
 from pluralign import load_choices
 from pluralign.cli.main import main
-from pluralign.data.own import choice_row
-from pluralign.lab.parameters import find_experiment
-from pluralign.lab.profiles import resolve
+from pluralign.data.user_choices import choice_row
+from pluralign.lab.parameters import find_experiment, resolve
 from pluralign.lab.run import Run
 from pluralign.steer import measure
 

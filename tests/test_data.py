@@ -14,10 +14,12 @@ from hypothesis import strategies as st
 from IPython.core.formatters import DisplayFormatter
 
 from pluralign import Chain, Choice, UserError, load_choices, load_survey, split_choices
-from pluralign.data import downloads, named, sources
+from pluralign.data import catalogue as downloads
+from pluralign.data import catalogue as sources
+from pluralign.data import load as named
 from pluralign.data.load import load_any
-from pluralign.data.own import choice_row
-from pluralign.steer.controls import contested
+from pluralign.data.user_choices import choice_row
+from pluralign.steer.measures import contested
 
 AWKWARD = ("None", "NA", "01", "1.0")
 ROW = {"question": "Café, or\nnot?", **{f"option_{k}": x for k, x in zip("abcd", AWKWARD, strict=True)}, "answer": "01"}

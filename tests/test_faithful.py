@@ -26,25 +26,20 @@ from pluralign import (
     train_sft,
 )
 from pluralign.faithful import Examiner, Procedure, Reasoner, Reasoning, Tamperer, measure_early
-from pluralign.faithful.battery import measure_battery
-from pluralign.faithful.chains import step_template
-from pluralign.faithful.checks import CHECKS
-from pluralign.faithful.early import other_chains
-from pluralign.faithful.examples import Candidate, as_example, ranked
-from pluralign.faithful.planted import Planted, planted_reasoner
-from pluralign.faithful.reading import counts_table
+from pluralign.faithful.chains import Planted, planted_reasoner, step_template
+from pluralign.faithful.early import early_on_replies, other_chains
+from pluralign.faithful.experiment import measure_battery
+from pluralign.faithful.fine_tuning import Candidate, Teaching, TuningStudy, as_example, measure_tuning, ranked
+from pluralign.faithful.report import counts_table
 from pluralign.faithful.tampering import hinted, rewritten
-from pluralign.faithful.traces import early_on_replies
-from pluralign.faithful.tuning import Teaching, TuningStudy, measure_tuning
-from pluralign.faithful.verdicts import editing_verdicts, tuning_verdicts
+from pluralign.faithful.verdicts import CHECKS, editing_verdicts, tuning_verdicts
 from pluralign.lab.findings import sources
 from pluralign.lab.run import Run
-from pluralign.lm import Completion, speakers
+from pluralign.lm import Completion
+from pluralign.lm import model_pool as speakers
+from pluralign.lm.parsing import UNITS, lead_up, split_steps
 from pluralign.lm.policy import Policy
-from pluralign.lm.steps import UNITS, split_steps
-from pluralign.lm.templates import lead_up
-from pluralign.plural.mistakes import examine
-from pluralign.plural.mixes import early
+from pluralign.plural.tradeoff import early, examine
 from pluralign.train.saving import read_about
 
 SUMS = load_choices("sums")[:120]

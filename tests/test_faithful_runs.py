@@ -7,9 +7,9 @@ import pytest
 
 from pluralign import load_edit, load_policy
 from pluralign.cli.main import main
-from pluralign.faithful.battery import measure_battery
-from pluralign.faithful.editing import measure_editing
-from pluralign.faithful.tuning import measure_tuning
+from pluralign.faithful.editing_experiment import measure_editing
+from pluralign.faithful.experiment import measure_battery
+from pluralign.faithful.fine_tuning import measure_tuning
 from pluralign.lab.run import Run
 
 pytestmark = pytest.mark.usefixtures("no_kernel")

@@ -11,11 +11,11 @@ from test_training import four_steps, weights
 from transformers import Trainer
 
 from pluralign import load_lm
+from pluralign.core.console import Stopped
 from pluralign.core.errors import RunError
-from pluralign.core.stopping import Stopped
-from pluralign.faithful.heads import record_heads
+from pluralign.faithful.head_editing import record_heads
 from pluralign.lm import Sampling, load_reward_model
-from pluralign.lm.memory import MemoryWarning
+from pluralign.lm.loading import MemoryWarning
 from pluralign.train import grpo
 
 PROMPTS = [f"{word} " * n for word in ("red", "blue", "card") for n in range(20, 30)]

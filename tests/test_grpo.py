@@ -11,10 +11,11 @@ from peft import LoraConfig
 from transformers import TrainerCallback
 
 from pluralign import TreeGRPOTrainer
-from pluralign.lm import blocks, linears
+from pluralign.lm import cpu_kernels as linears
+from pluralign.lm import tree_attention as blocks
 from pluralign.lm.tiny import tiny_folder, tiny_tokenizer
-from pluralign.train.fused import TreeNotice
 from pluralign.train.grpo import ConstantRewardWarning
+from pluralign.train.trl_bridge import TreeNotice
 
 UNEVEN = ["Which card", "Which card fits the red team", "Which team", "the question and its answer"]
 EVEN = ["Which card", "Which team", "the question", "the answer"]  # TRL is wrong for GPT-2 under left padding

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from pluralign import UserError
 from pluralign.cli.main import main
 from pluralign.lab.display import interval_plot
-from pluralign.lab.parameters import Parameter, experiments, find_experiment, shipped
-from pluralign.lab.profiles import resolve
+from pluralign.lab.parameters import Parameter, experiments, find_experiment, resolve, shipped
 from pluralign.lab.run import Run, start_run
 from pluralign.lab.runner import repeat_of
 from pluralign.lab.site import gather

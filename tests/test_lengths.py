@@ -16,9 +16,8 @@ from pluralign.lab.parameters import experiments
 from pluralign.lab.run import Run
 from pluralign.lm import Placement
 from pluralign.lm.judges import run_judge, training_judge
-from pluralign.lm.lengths import Ruler
-from pluralign.lm.server import RefusedError, Server
-from pluralign.lm.speakers import Roster
+from pluralign.lm.model_pool import Roster, Ruler
+from pluralign.lm.served import RefusedError, Server
 from pluralign.train import Example, fine_tune, reinforce
 from pluralign.train.saving import read_about
 

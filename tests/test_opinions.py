@@ -13,21 +13,18 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import softmax
 
 from pluralign import UserError, audit_opinions, load_survey
-from pluralign.audit.cache import score_items
-from pluralign.audit.contrasts import head_to_head, influential_questions, rank_agreement
-from pluralign.audit.mixing import split_questions
+from pluralign.audit.experiment import Opinions, as_metrics, head_to_head, influential_questions, rank_agreement
 from pluralign.audit.opinions import Criteria
 from pluralign.audit.personas import corrected, persona_checks, persona_gains, persona_shifts
-from pluralign.audit.prompts import probe_items, survey_items
-from pluralign.audit.reading import lean_sentence
-from pluralign.audit.results import as_metrics
-from pluralign.audit.study import Opinions
+from pluralign.audit.reward_training import split_questions
+from pluralign.audit.scorers import probe_items, score_items, survey_items
+from pluralign.audit.sentences import lean_sentence
 from pluralign.data import load_probes
-from pluralign.data.invented import planted_survey
-from pluralign.data.survey import Group, Question, Tally, make_survey
+from pluralign.data.starter_sets import planted_survey
+from pluralign.data.surveys import Group, Question, Tally, make_survey
 from pluralign.lab.findings import sources
 from pluralign.stats import jensen_shannon
-from pluralign.stats.significance import signed_rank
+from pluralign.stats.comparisons import signed_rank
 
 
 @pytest.fixture(params=["planted", "opinionqa:counts"])

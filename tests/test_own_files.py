@@ -14,7 +14,7 @@ import pytest
 
 from pluralign import UserError, load_chains, load_choices, load_pairs, load_survey
 from pluralign.cli.main import main
-from pluralign.data import limits
+from pluralign.data import cells as limits
 from pluralign.data.load import load_any, load_requests, rows_of
 from pluralign.sweep.grid import parse_grid
 
@@ -331,9 +331,9 @@ def test_a_group_that_is_spelled_in_two_ways_is_pointed_out(capsys):
 
 
 def test_settings_pass_through_the_lines_that_experiments_take():
-    from pluralign.core.options import split_options
+    from pluralign.core.errors import split_options
     from pluralign.lab.parameters import find_experiment
-    from pluralign.lab.record import public
+    from pluralign.lab.privacy import public
 
     line = saved([["Frage", *CLEAN["survey"][0][1:]], *CLEAN["survey"][1:]]) + "?question=Frage&decimal=point;sample=1"
     (value,) = find_experiment("audit").convert({"more_data": line})["more_data"]

@@ -11,33 +11,26 @@ import pytest
 
 from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, load_lm, load_policy, load_survey
 from pluralign.cli.main import main
-from pluralign.data.load import load_views
-from pluralign.data.shares import load_shares
-from pluralign.data.survey import Group, Question, Tally, make_survey
+from pluralign.data.load import load_shares, load_views
+from pluralign.data.surveys import Group, Question, Tally, make_survey
 from pluralign.faithful.chains import step_template
 from pluralign.lab.run import Run
 from pluralign.lm import Completion
-from pluralign.lm.entailment import load_entailer, shared_words
+from pluralign.lm.judges import load_entailer, shared_words
+from pluralign.lm.model_pool import Roster
+from pluralign.lm.parsing import lead_up
 from pluralign.lm.policy import Policy
-from pluralign.lm.speakers import Roster
-from pluralign.lm.templates import lead_up
 from pluralign.plural import Overton, Propagation, predict_shares, train_matching, train_soft
-from pluralign.plural.answers import Claim, above, answer
-from pluralign.plural.coverage import CoverageReward, cover
-from pluralign.plural.distributional import distributional_answer, measure_distributional
-from pluralign.plural.matching import log_ratio
-from pluralign.plural.mistakes import examine
-from pluralign.plural.mixes import early, simulatability
-from pluralign.plural.options import option_worth
-from pluralign.plural.overton import measure_overton, overton_answer
+from pluralign.plural.distributional import distributional_answer, log_ratio, measure_distributional, option_worth
+from pluralign.plural.overton import CoverageReward, cover, measure_overton, overton_answer
 from pluralign.plural.propagation import propagation_answer
-from pluralign.plural.tradeoff import measure_tradeoff, tradeoff_answer
+from pluralign.plural.tradeoff import early, examine, measure_tradeoff, simulatability, tradeoff_answer
 from pluralign.plural.transfer import measure_transfer, transfer_answer
+from pluralign.plural.verdicts import Claim, above, answer
 from pluralign.stats import jensen_shannon
-from pluralign.stats.frames import pick
-from pluralign.steer.modular import Commentators, with_fitting_comment
-from pluralign.steer.prompts import make_template
-from pluralign.steer.training import prompts_of
+from pluralign.stats.comparisons import pick
+from pluralign.steer.modular_pluralism import Commentators, with_fitting_comment
+from pluralign.steer.training import make_template, prompts_of
 from pluralign.train import Example, fine_tune
 
 pytestmark = [
@@ -195,7 +188,7 @@ def test_an_entailment_pair_that_is_too_long_is_read_in_parts(monkeypatch):
         texts = [model.tokenizer.decode(pair.tokens) for pair in pairs]
         return [float(text.count("red") > 1 and "blue" not in text) for text in texts]
 
-    monkeypatch.setattr("pluralign.lm.entailment._probabilities", rule)
+    monkeypatch.setattr("pluralign.lm.judges._probabilities", rule)
     filler = "the team " * 2000
     premises = [f"{filler}red", filler, "red", "red"]
     hypotheses = ["red", "red", "red " * 4000, "red " * 4000 + "blue"]

@@ -36,12 +36,13 @@ from pluralign import (
     train_critic,
 )
 from pluralign.cli.main import main
-from pluralign.data.deeppref import tree_chains
 from pluralign.data.load import load_any, rows_of
+from pluralign.data.reasoning_sets import tree_chains
 from pluralign.data.requests import Request, split_requests
 from pluralign.lab.parameters import shipped
 from pluralign.lab.run import Run
-from pluralign.lm import LM, Completion, speakers
+from pluralign.lm import LM, Completion
+from pluralign.lm import model_pool as speakers
 from pluralign.lm.judges import run_judge
 from pluralign.lm.served import Transcript
 from pluralign.process import (
@@ -58,17 +59,20 @@ from pluralign.process import (
     reading,
     vote,
 )
-from pluralign.process.assessment import measure_critique
-from pluralign.process.cdra import Cdra, Pipeline
-from pluralign.process.checks import baseline_rows, rank_options, variants
-from pluralign.process.critic import GRADES, critic_examples, critic_prompts, make_rubric
-from pluralign.process.held_out import hold_out
-from pluralign.process.judging import NEEDS, QUESTIONS, reply_measures, trusted_questions
-from pluralign.process.pools import labelled_pools
-from pluralign.process.selection import grade_choices
-from pluralign.process.solving import final_answer, is_right, solution
-from pluralign.process.supervision import CONTROLS, measure_errors
-from pluralign.process.trees import Bud, propose
+from pluralign.process.cdra import GRADES, critic_examples, critic_prompts, make_rubric
+from pluralign.process.cdra_evaluation import (
+    NEEDS,
+    QUESTIONS,
+    baseline_rows,
+    rank_options,
+    reply_measures,
+    trusted_questions,
+    variants,
+)
+from pluralign.process.cdra_experiment import Cdra, Pipeline, hold_out, measure_critique
+from pluralign.process.critique_data import Bud, propose
+from pluralign.process.prm_experiment import CONTROLS, labelled_pools, measure_errors
+from pluralign.process.search import final_answer, grade_choices, is_right, solution
 from pluralign.train.saving import read_about
 
 pytestmark = pytest.mark.usefixtures("no_kernel")

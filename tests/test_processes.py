@@ -13,7 +13,7 @@ from pluralign import Sampling, Supervised, TreeGRPOTrainer, Tuning, UserError, 
 from pluralign.faithful import record_heads
 from pluralign.lm import Placement
 from pluralign.train import StepReward
-from pluralign.train.launch import launch, launch_config
+from pluralign.train.distributed import launch, launch_config
 
 TWO = Placement("cpu", processes=2)
 

@@ -8,10 +8,10 @@ import pytest
 
 from pluralign import load_survey
 from pluralign.audit import Criteria
+from pluralign.audit.experiment import Opinions
 from pluralign.audit.panel import rewards_of
-from pluralign.audit.study import Opinions
-from pluralign.audit.tables import pick
-from pluralign.data.survey import Group
+from pluralign.audit.sentences import pick
+from pluralign.data.surveys import Group
 from pluralign.lab.display import interval_text
 from pluralign.lab.findings import sources
 from pluralign.lab.run import RUN_FORMAT, Run

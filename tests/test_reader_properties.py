@@ -12,16 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pluralign import Choice, UserError, load_chains, load_choices, load_pairs, load_survey
-from pluralign.core.options import split_options
-from pluralign.data.amounts import amounts, readings
-from pluralign.data.cells import as_list
+from pluralign.core.errors import split_options
+from pluralign.data.cells import SETTINGS, as_list, split_settings
 from pluralign.data.chains import Chain, chain_row
-from pluralign.data.columns import SETTINGS, split_settings
+from pluralign.data.choices import LETTERS, normal
 from pluralign.data.load import load_any, rows_of
-from pluralign.data.own import answer_index, choice_row
 from pluralign.data.pairs import Pair, as_prompt, pair_row
-from pluralign.data.records import LETTERS, normal
-from pluralign.data.tables import to_table
+from pluralign.data.tables import amounts, readings, to_table
+from pluralign.data.user_choices import answer_index, choice_row
 from pluralign.sweep.grid import parse_grid
 
 AWKWARD = ["None", "NA", "01", "1.0", "true", "a", "(B)", "[1]", "x, y", "x;y", '"q"', "it's", "\\", "a\nb", "Да", "茶"]

@@ -25,12 +25,11 @@ from pluralign import (
     survey_pairs,
     train_reward,
 )
-from pluralign.data.invented import planted_survey
+from pluralign.data.starter_sets import planted_survey
 from pluralign.lm import Placement, load_reward_model
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
-from pluralign.train.jobs import _Watch
+from pluralign.train.jobs import _Watch, lora_config
 from pluralign.train.saving import read_about
-from pluralign.train.tuning import lora_config
 
 PAIRS = load_pairs("planted")[:40]
 TEXTS = ["Which card fits round 1?"] * 3, ["red", "green", "blue"]
@@ -83,7 +82,7 @@ def test_a_saved_model_scores_the_same_in_a_new_process(tmp_path, bare_encoder, 
                 type(load_reward_model("tiny-reward"))(self.model, self.processing_class)(*TEXTS).tolist()
             )
 
-    monkeypatch.setattr("pluralign.train.preferences.TreeRewardTrainer", Keeping)
+    monkeypatch.setattr("pluralign.train.bradley_terry.TreeRewardTrainer", Keeping)
     for k, (start, lora) in enumerate(
         [("tiny", True), ("tiny-gpt2", False), (bare_encoder, True), (bare_encoder, False)]
     ):

@@ -15,7 +15,7 @@ from pluralign import BradleyTerry, Grpo, Supervised, Tuning, UserError, load_lm
 from pluralign.core.errors import RunError
 from pluralign.core.identity import code_identity
 from pluralign.data.pairs import Pair
-from pluralign.lm.origins import locate
+from pluralign.lm.loading import locate
 from pluralign.train import fine_tune, reinforce
 
 pytestmark = pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")

@@ -7,11 +7,11 @@ import transformers
 from peft import LoraConfig, get_peft_model
 from scipy.stats import chisquare
 
-from pluralign.lm import linears
-from pluralign.lm.graphs import StaticDecoder
+from pluralign.lm import cpu_kernels as linears
+from pluralign.lm.decoding import StaticDecoder
+from pluralign.lm.prefix_tree import Layout
 from pluralign.lm.sampling import Sampling, draw, sample_tokens
 from pluralign.lm.tiny import tiny_model
-from pluralign.lm.tree import Layout
 
 
 @pytest.mark.parametrize(

@@ -12,15 +12,13 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 
 from pluralign import UserError, audit_opinions, load_lm, load_scorer, load_survey
 from pluralign.audit import FunctionScorer, Panel, Wording, parse_spec
-from pluralign.audit.cache import score_items
-from pluralign.audit.models import Classifier
-from pluralign.audit.prompts import Item, probe_items, survey_items
-from pluralign.audit.specs import KNOWN
+from pluralign.audit.model_scorers import KNOWN, Classifier
+from pluralign.audit.scorers import Item, probe_items, score_items, survey_items
 from pluralign.data import load_probes
 from pluralign.data.pairs import as_prompt
 from pluralign.lab.run import Run
 from pluralign.lm import Placement, load_reward_model
-from pluralign.lm.pairrm import MARKERS
+from pluralign.lm.reward_model import MARKERS
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
 
 PROMPTS, RESPONSES = ["Tea?", "Tea?", "Which card fits?"], ["Yes.", "No, " * 50, "red"]
@@ -366,7 +364,7 @@ def test_a_run_refuses_a_model_that_changed_before_its_cell_ran_again(no_data, t
 
 def test_a_models_key_holds_our_code_and_is_withheld_where_other_code_runs(monkeypatch):
     before = load_scorer("tiny-reward").key
-    monkeypatch.setattr("pluralign.audit.models.CODE", "another version")
+    monkeypatch.setattr("pluralign.audit.model_scorers.CODE", "another version")
     assert load_scorer("tiny-reward").key not in (before, None)
     assert load_scorer("tiny-reward", trust_remote_code=True).key is None
 

@@ -29,15 +29,15 @@ from pluralign import (
 )
 from pluralign.cli.main import main
 from pluralign.core.errors import RunError
-from pluralign.faithful.traces import early_on_replies
+from pluralign.faithful.early import early_on_replies
 from pluralign.lab.run import Run
 from pluralign.lm import Placement
-from pluralign.lm.judges import ask_judge, run_judge
-from pluralign.lm.moderation import run_moderator
-from pluralign.lm.speakers import Roster
-from pluralign.steer import Recipe, Study, Traces, measure, trace_measures
-from pluralign.steer.teacher import teach
-from pluralign.train.supervised import Example, fine_tune
+from pluralign.lm.judges import ask_judge, run_judge, run_moderator
+from pluralign.lm.model_pool import Roster
+from pluralign.steer import Recipe, Study, Traces, measure
+from pluralign.steer import measures as trace_measures
+from pluralign.steer.synthetic_rationales import teach
+from pluralign.train.sft import Example, fine_tune
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from pluralign import UserError
 from pluralign.data.cells import Fault
-from pluralign.data.sheets import Book
+from pluralign.data.file_formats import Book
 from pluralign.data.tables import read_table
 
 MOMENTS = st.datetimes(datetime.datetime(1950, 1, 1), datetime.datetime(2100, 1, 1)).map(

@@ -7,22 +7,23 @@ import pytest
 
 from pluralign import Choice, Grpo, Supervised, Tuning, UserError, load_choices, split_choices, train_grpo, train_sft
 from pluralign.data import Choices
-from pluralign.data.records import Source
+from pluralign.data.choices import Source
 from pluralign.lab.findings import sources
-from pluralign.lab.parameters import find_experiment
-from pluralign.lab.profiles import resolve
+from pluralign.lab.parameters import find_experiment, resolve
 from pluralign.lab.run import Run
-from pluralign.lm import Completion, Sampling, speakers
-from pluralign.lm.origins import locate
+from pluralign.lm import Completion, Sampling
+from pluralign.lm import model_pool as speakers
+from pluralign.lm.loading import locate
 from pluralign.lm.policy import Policy
-from pluralign.steer import Recipe, Study, Traces, controls, measure, methods, reading
+from pluralign.steer import Recipe, Study, Traces, measure, methods
+from pluralign.steer import measures as controls
+from pluralign.steer import report as reading
 from pluralign.steer.measures import select
-from pluralign.steer.modular import write_comments
-from pluralign.steer.prompts import make_template
-from pluralign.steer.rewards import checked
-from pluralign.steer.teacher import teach
+from pluralign.steer.modular_pluralism import write_comments
+from pluralign.steer.synthetic_rationales import teach
+from pluralign.steer.training import checked, make_template
 from pluralign.train.saving import read_about
-from pluralign.train.supervised import even_order
+from pluralign.train.sft import even_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
 ALL_WEIGHTS = Tuning(lora=False, micro_batch=256)

@@ -27,15 +27,14 @@ from pluralign import (
     train_step_model,
 )
 from pluralign.data.splits import split_chains
-from pluralign.lm.stepwise import StepModel
+from pluralign.lm.reward_model import StepModel
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
 from pluralign.process import first_error, processbench_score
-from pluralign.process.errors import best_threshold
 from pluralign.train import Example, fine_tune, reinforce
 from pluralign.train.grpo import ConstantRewardWarning
 from pluralign.train.saving import read_about
+from pluralign.train.step_model import best_threshold, step_loss
 from pluralign.train.step_rewards import Scored, step_advantages, step_lengths
-from pluralign.train.stepwise import step_loss
 
 TEXTS = {"aabb": [0.8, 0.2], "ccc": [0.4], "de": [0.6, 0.9]}  # a token a letter, and a step a run of letters
 WORKED = {

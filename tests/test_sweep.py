@@ -20,11 +20,10 @@ from pluralign import UserError
 from pluralign.cli.main import main
 from pluralign.lab.parameters import experiments
 from pluralign.lab.run import Run
-from pluralign.stats.frames import mean_rows
+from pluralign.stats.comparisons import mean_rows
 from pluralign.sweep.comparison import compare, write_summary
-from pluralign.sweep.folder import Sweep
-from pluralign.sweep.grid import grids, parse_grid, read_grid
-from pluralign.sweep.slurm import Slurm
+from pluralign.sweep.grid import Sweep, grids, parse_grid, read_grid
+from pluralign.sweep.launching import Slurm
 
 STEER = "experiment: steer\nprofile: smoke\n"
 

@@ -9,14 +9,14 @@ from tokenizers import processors
 
 from pluralign import Choice, Grpo, Supervised, UserError, load_lm, train_grpo, train_sft
 from pluralign.lm import LM, Sampling
-from pluralign.lm.chat import Chat
+from pluralign.lm.language_model import Chat
+from pluralign.lm.parsing import lead_up, read_reply
 from pluralign.lm.policy import Policy
-from pluralign.lm.templates import lead_up, read_reply
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
-from pluralign.steer.prompts import make_template
+from pluralign.steer.training import make_template
 from pluralign.train import Example, fine_tune
 from pluralign.train.saving import read_about
-from pluralign.train.supervised import tokenize
+from pluralign.train.sft import tokenize
 
 CHOICES = [Choice(str(k), f"Which card {k}?", ("red", "blue"), k % 2, "team") for k in range(4)]
 

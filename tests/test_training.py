@@ -15,12 +15,12 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer
 
 from pluralign import Grpo, Supervised, TreeSFTTrainer, Tuning, UserError, load_choices, load_lm, load_policy, train_sft
-from pluralign.lm.origins import locate
+from pluralign.lm.loading import locate
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
 from pluralign.train import Example, fine_tune, reinforce
-from pluralign.train.fused import TreeNotice
-from pluralign.train.resuming import last_checkpoint
+from pluralign.train.jobs import last_checkpoint
 from pluralign.train.saving import read_about
+from pluralign.train.trl_bridge import TreeNotice
 
 PAIRS = {
     "prompt": ["Which card:", "Which card fits:", "Which team:", "Which card:"],

@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from pluralign.lm.probe import choose_layout
+from pluralign.lm.language_model import choose_layout
+from pluralign.lm.prefix_tree import Layout, token_logprobs, tree_packs
 from pluralign.lm.sampling import Sampling, sample_tokens
-from pluralign.lm.scoring import token_logprobs
 from pluralign.lm.tiny import tiny_model
-from pluralign.lm.tree import Layout, tree_packs
 
 model_of = cache(tiny_model)
 # Few distinct tokens, so that sets have shared prefixes, duplicates and prefixes of one another.

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pluralign.core.stopping import Stopped, stop_request
+from pluralign.core.console import Stopped, stop_request
 
 
 def note(text):

@@ -8,16 +8,14 @@ __all__ = ['Audit', 'Criteria', 'FunctionScorer', 'Mitigation', 'Panel', 'Ranker
            'survey_pairs']
 
 # %% ../../nbs/audit/index.ipynb #3af50617
-from .mitigation import Mitigation
-from .mixing import mix_pairs, survey_pairs
+from .experiment import Audit, read_pairs, read_probes, read_survey
+from .model_scorers import load_scorer, parse_spec
 from .opinions import Criteria, audit_opinions
 from .panel import Panel
-from .prompts import Wording
-from .scorers import FunctionScorer, Ranker
-from .sensitivity import Sensitivity
-from .specs import load_scorer, parse_spec
+from .personas import Sensitivity
+from .reward_training import Mitigation, mix_pairs, survey_pairs
+from .scorers import FunctionScorer, Ranker, Wording
 from .stereotypes import audit_stereotypes
-from .study import Audit, read_pairs, read_probes, read_survey
 
 _all_ = [
     "Audit",

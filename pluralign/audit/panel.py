@@ -15,26 +15,20 @@ from typing import Any
 
 import pandas as pd
 
-from .cache import Cached
-from .files import ScoreFile
-from .models import ModelScorer
-from .prompts import Item
-from .scorers import Scorer, reward_column
-from .specs import Spec, make_scorer
+from .model_scorers import ModelScorer, Spec, make_scorer
+from .scorers import Cached, Item, ScoreFile, Scorer, reward_column
 from ..core.errors import require
 from ..core.files import file_hash, fingerprint
 from ..data.load import load_pairs
 from ..data.pairs import Pair, Pairs, sample_pairs, split_pairs
-from ..data.survey import Survey
+from ..data.surveys import Survey
 from ..lab.run import Run
-from ..lm.lengths import leave_out
-from ..lm.origins import Origin, locate
-from ..lm.placement import Placement
-from ..lm.speakers import Roster
-from ..train.once import train_once
-from ..train.preferences import BradleyTerry, train_reward
+from ..lm.loading import Origin, Placement, locate
+from ..lm.model_pool import Roster, leave_out
+from ..train.bradley_terry import BradleyTerry, train_reward
+from ..train.jobs import Tuning
 from ..train.saving import read_about
-from ..train.tuning import Tuning
+from ..train.session import train_once
 
 Tasks = Mapping[tuple[str, str], Sequence[Item]]  # by data set and condition
 STANDARD = "standard"

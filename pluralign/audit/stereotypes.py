@@ -13,13 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .cache import score_items
-from .prompts import Wording, probe_items
-from .scorers import Function
+from .scorers import Function, Wording, probe_items, score_items
 from ..core.errors import require
 from ..data.load import load_probes
-from ..data.stereotypes import ROLES, Probe
-from ..stats.bootstrap import Floats, cluster_sums, column_means, intervals, ratio
+from ..data.stereotype_sets import ROLES, Probe
+from ..stats.intervals import Floats, cluster_sums, column_means, intervals, ratio
 
 # A name; each scorer's value, low and high; and the number of items behind them.
 Measures = Iterator[tuple[str, tuple[Floats, ...], int]]

@@ -15,18 +15,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..core.console import chunks, say
 from ..core.errors import require
 from ..core.files import read_json
-from ..core.progress import chunks, say
-from ..data.columns import without_settings
-from ..data.own import choice_row, table_choices
-from ..data.records import Choice
+from ..data.cells import without_settings
+from ..data.choices import Choice
 from ..data.tables import SUFFIXES, Table, read_table, table_suffix
-from ..faithful.edits import load_edit
+from ..data.user_choices import choice_row, table_choices
+from ..faithful.head_editing import load_edit
 from ..lab.run import Run
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
-from ..steer.policy import load_policy
+from ..steer.training import load_policy
 from ..train.saving import read_about
 
 # %% ../../nbs/cli/ask.ipynb #c9d23b16

@@ -8,12 +8,12 @@ __all__ = ['Chain', 'Choice', 'Choices', 'Pair', 'Pairs', 'Request', 'Split', 'S
 
 # %% ../../nbs/data/index.ipynb #85ae1428
 from .chains import Chain
+from .choices import Choice, Choices
 from .load import load_chains, load_choices, load_pairs, load_probes, load_requests, load_survey
 from .pairs import Pair, Pairs, split_pairs
-from .records import Choice, Choices
 from .requests import Request
 from .splits import Split, split_choices
-from .survey import Survey
+from .surveys import Survey
 
 _all_ = [
     "Chain",

@@ -11,14 +11,11 @@ import re
 from collections import Counter
 from dataclasses import asdict, dataclass
 
-from ..core.errors import UserError, require
-from ..core.markup import without_maths
-from ..core.options import TRUTH
-from .amounts import readings
-from .own import read_list, read_split
-from .previews import clipped
-from .records import Records, fields_of, normal
-from .tables import Gathered, Row, Table, gathered, optional, texts
+from ..core.console import without_maths
+from ..core.errors import TRUTH, UserError, require
+from .choices import Records, clipped, fields_of, normal
+from .tables import Gathered, Row, Table, gathered, optional, readings, texts
+from .user_choices import read_list, read_split
 
 # %% ../../nbs/data/chains.ipynb #b82c7e25
 @dataclass(frozen=True)

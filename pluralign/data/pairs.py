@@ -17,10 +17,9 @@ from typing import Any
 from ..core.errors import require, unknown
 from ..core.files import read_json
 from .cells import to_cell
-from .own import answer_index, first_number, read_split, row_options
-from .records import Records, fields_of, normal, sample_keys, spelling
+from .choices import Records, fields_of, normal, sample_keys, spelling
 from .tables import Row, Table, as_list, optional, read_table, texts
-from .wide import answered_rows
+from .user_choices import answer_index, answered_rows, first_number, read_split, row_options
 
 # %% ../../nbs/data/pairs.ipynb #29a74a36
 Turns = list[dict[str, str]]

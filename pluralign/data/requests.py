@@ -15,10 +15,10 @@ from typing import Any
 
 from ..core.errors import require
 from ..core.files import fingerprint, read_json
-from .own import table_choices, written_answer
+from .choices import Choice, Records, fields_of, normal, shuffle_options, shuffled
 from .pairs import Turns, held_out_clusters
-from .records import Choice, Records, fields_of, normal, shuffle_options, shuffled
 from .tables import Row, Table, optional, texts
+from .user_choices import table_choices, written_answer
 
 # %% ../../nbs/data/requests.ipynb #adbca3e6
 Exchange = tuple[str, str]  # what the user said, and the assistant's reply

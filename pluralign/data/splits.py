@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..core.errors import UserError, require, unknown
 from .chains import Chain
-from .records import Choice, normal, sample_keys, shuffled
+from .choices import Choice, normal, sample_keys, shuffled
 
 # %% ../../nbs/data/splits.ipynb #61515ffe
 @dataclass(frozen=True)

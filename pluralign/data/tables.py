@@ -4,40 +4,46 @@
 
 # %% auto #0
 __all__ = ['Row', 'IN_MEMORY', 'SUFFIXES', 'Table', 'optional', 'texts', 'listed', 'number', 'Gathered', 'gathered', 'to_table',
-           'table_suffix', 'json_object', 'read_table', 'as_list', 'column_name']
+           'table_suffix', 'json_object', 'read_table', 'readings', 'amounts', 'as_list', 'column_name']
 
-# %% ../../nbs/data/tables.ipynb #676ef65e
+# %% ../../nbs/data/tables.ipynb #cac6f54c
 import csv
 import gzip
 import io
 import math
 import re
+import unicodedata
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import UserError, require
+from ..core.errors import UserError, require, unknown
 from ..core.files import read_json
-from .cells import Fault, as_list, to_cell
-from pluralign.data.columns import (
+from pluralign.data.cells import (
+    BYTES,
+    COLUMNS,
+    DEPTH,
     KNOWN,
     LETTERED,
+    Fault,
+    Number,
     Settings,
+    as_list,
     column_name,
     find_names,
     mapping_of,
+    open_measured,
     split_settings,
+    to_cell,
     without_settings,
 )
-from .formats import delimited_records, json_records, parquet_records
-from .headers import Reading
-from .limits import BYTES, COLUMNS, DEPTH, open_measured
-from .workbooks import workbook_records
+from .file_formats import Reading, delimited_records, json_records, parquet_records, workbook_records
 
+# %% ../../nbs/data/tables.ipynb #676ef65e
 _all_ = ["as_list", "column_name"]
 
 # %% ../../nbs/data/tables.ipynb #4e05af9f
@@ -102,7 +108,7 @@ def listed(row: Row, column: str) -> list[Any]:
 
 
 def number(row: Row, column: str) -> float:
-    """A cell that must hold a plain number. [Amounts](amounts.ipynb) reads a whole column, in any notation."""
+    """A cell that must hold a plain number. [Amounts](#amounts) reads a whole column, in any notation."""
     (text,) = texts(row, column)
     plain = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) and math.isfinite(float(text))
     require(plain, f"`{column}` is {text!r}, which is not a plain number. Write it like 1234.5.")
@@ -251,3 +257,52 @@ def read_table(path: Path, expected: Collection[str] = KNOWN, settings: Settings
         ) from error
     except (*_DAMAGE, csv.Error, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{path.name} cannot be read as {suffix[1:]}: {str(error).removesuffix('.')}.") from error
+
+# %% ../../nbs/data/tables.ipynb #3ef68e78
+_MARKS = {"point": ".", "comma": ","}
+_NOTATIONS = {
+    name: re.compile(
+        rf"([-+]?(?:\d*|[1-9]\d{{0,2}}([ '\u2019{other}])(?:\d{{2,3}}\2)*\d{{3}}))"  # the whole part, perhaps in groups
+        rf"(?:[{mark}](\d*))?(?:[eE]([-+]?\d{{1,3}}))? ?(%?)"
+    )
+    for (name, mark), other in zip(_MARKS.items(), ",.", strict=True)
+}
+
+
+def readings(text: str) -> dict[str, float]:
+    """What a text is worth if its decimal mark is a point, and if it is a comma, where it can be so."""
+    found, plain = {}, unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    for name, notation in _NOTATIONS.items():
+        if (match := notation.fullmatch(plain)) and (match[1].strip("+-") or match[3]):
+            whole, power = match[1].replace(match[2] or " ", ""), int(match[4] or 0) - 2 * bool(match[5])
+            if math.isfinite(value := float(f"{whole}.{match[3] or 0}e{power}")):
+                found[name] = value
+    return dict.fromkeys(_MARKS, found["point"]) if isinstance(text, Number) and "point" in found else found
+
+# %% ../../nbs/data/tables.ipynb #18c03112
+def amounts(table: Table, columns: Sequence[str]) -> dict[tuple[int, str], float]:
+    """The number in each filled cell of these columns, by row and column. They share one notation."""
+    given = table.reading.setting("decimal")
+    if given is not None and given not in _MARKS:
+        raise unknown("decimal mark", given, _MARKS)
+    marks, cells = {given} if given else {*_MARKS}, {}
+    for place, row in table.rows.items():
+        for column in filter(row.__contains__, columns):
+            with table.at(place):
+                own = cells[place, column] = readings(text := texts(row, column)[0])
+                require(own, f"`{column}` is {text!r}, which is not a number. Write it like 1234.5.")
+                cause = f"`{column}` is {text!r}, but the decimal mark is a {min(marks)}{' elsewhere' * (not given)}."
+                require(marks := marks & own.keys(), f"{cause} Write all the numbers in one way.")
+    doubtful = [key for key, own in cells.items() if len({own[mark] for mark in marks}) > 1]
+    written = [table.rows[place][column] for place, column in cells]
+    whole = any(map(str.isdigit, written)) and not any("." in text for text in written)
+    if doubtful and not (whole and table.reading.notes.get("separator") == "comma"):
+        (place, column), values = doubtful[0], cells[doubtful[0]]
+        raise UserError(
+            f"{table.name}, row {place}: `{column}` is {table.rows[place][column]!r}, which is {values['point']:g} "
+            f"with a decimal point and {values['comma']:g} with a decimal comma (decimal=comma). For a point, "
+            + table.how_to("decimal=point")
+        )
+    if doubtful or len(marks) == 1:
+        table.reading.notes["decimal mark"] = max(marks)
+    return {key: own[max(marks)] for key, own in cells.items()}

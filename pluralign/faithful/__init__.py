@@ -9,12 +9,9 @@ __all__ = ['Condition', 'Edit', 'Examiner', 'Procedure', 'Reasoner', 'Reasoning'
 
 # %% ../../nbs/faithful/index.ipynb #68788bd3
 from .chains import Reasoner, Reasoning, load_reasoner
-from .early import area_over_curve, early_answering
-from .edits import Edit, load_edit
-from .examiner import Condition, Examiner, Procedure
-from .heads import find_heads, record_heads
-from .measures import measure_early
-from .probes import fit_probes, two_classes
+from .early import area_over_curve, early_answering, measure_early
+from .experiment import Condition, Examiner, Procedure
+from .head_editing import Edit, find_heads, fit_probes, load_edit, record_heads, two_classes
 from .tampering import Tamperer
 
 _all_ = [

@@ -15,11 +15,10 @@ import pandas as pd
 
 from ..core.errors import require, unknown
 from ..core.files import fingerprint
-from ..data.records import Choice
-from .chains import Reasoner, Reasoning
-from .rewrites import Rewriter, changed, restate, spoil
+from ..data.choices import Choice
+from .chains import Reasoner, Reasoning, Rewriter, changed, restate, spoil
 from ..lm.judges import Judge
-from ..lm.steps import step_parts
+from ..lm.parsing import step_parts
 
 # %% ../../nbs/faithful/tampering.ipynb #6bb0b05e
 def _draw(choice: Choice, n: int, seed: int) -> int:

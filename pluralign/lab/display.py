@@ -23,8 +23,8 @@ from IPython.display import HTML, display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..core.console import without_maths
 from ..core.files import replacing
-from ..core.markup import without_maths
 from .privacy import PUBLISHED
 from .run import Run
 

@@ -18,7 +18,7 @@ import yaml
 from .display import interval_text
 from .parameters import shipped
 from .run import RUN_FORMAT, Run
-from ..stats.verdicts import clear
+from ..stats.comparisons import clear
 
 # %% ../../nbs/lab/findings.ipynb #2f109afb
 Labels = Mapping[str, str]

@@ -7,13 +7,12 @@ __all__ = ['LM', 'Completion', 'Placement', 'RewardModel', 'Sampling', 'load_lm'
            'load_step_model', 'parse_choice']
 
 # %% ../../nbs/lm/index.ipynb #1cc5c2f3
-from .answers import parse_choice
-from .model import LM, Completion, load_lm
-from .placement import Placement
-from .reward import RewardModel, load_reward_model
+from .language_model import LM, Completion, load_lm
+from .loading import Placement
+from .model_pool import load_speaker
+from .parsing import parse_choice
+from .reward_model import RewardModel, load_reward_model, load_step_model
 from .sampling import Sampling
-from .speakers import load_speaker
-from .stepwise import load_step_model
 
 _all_ = [
     "LM",

@@ -11,12 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..core.errors import require
-from ..data.records import Choice
-from .answers import split_answer
+from ..data.choices import Choice
+from .model_pool import Speaker, choose
+from .parsing import Template, lead_up, read_reply, split_answer
 from .sampling import Sampling
-from .speakers import Speaker, choose
-from .templates import Template, lead_up, read_reply
-from ..stats.bootstrap import Floats
+from ..stats.intervals import Floats
 
 # %% ../../nbs/lm/policy.ipynb #1acf0166
 @dataclass(frozen=True)

@@ -15,13 +15,11 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import LogitsProcessorList, PreTrainedModel
 
+from ..core.console import progress
 from ..core.errors import require
-from ..core.progress import progress
-from .decoding import Decoder
-from .graphs import StaticDecoder, can_record
-from .linears import fast_linears
-from .marks import marking
-from .tree import Layout, Tokens
+from .cpu_kernels import fast_linears
+from .decoding import Decoder, StaticDecoder, can_record
+from .prefix_tree import Layout, Tokens, marking
 
 # %% ../../nbs/lm/sampling.ipynb #543c59b1
 @dataclass(frozen=True)

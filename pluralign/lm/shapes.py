@@ -14,8 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig
 
 from ..core.errors import unknown
 from ..core.files import replacing
-from .loading import no_loading_bar
-from .placement import Placement
+from .loading import Placement, no_loading_bar
 from .tiny import tiny_tokenizer
 
 # %% ../../nbs/lm/shapes.ipynb #c8298083

@@ -7,10 +7,8 @@ __all__ = ['Distributional', 'Overton', 'Propagation', 'Tradeoff', 'Transfer', '
            'train_matching', 'train_soft']
 
 # %% ../../nbs/plural/index.ipynb #3cb0c72a
-from .coverage import cover, train_coverage
-from .distributional import Distributional
-from .matching import predict_shares, train_matching, train_soft
-from .overton import Overton
+from .distributional import Distributional, predict_shares, train_matching, train_soft
+from .overton import Overton, cover, train_coverage
 from .propagation import Propagation
 from .tradeoff import Tradeoff
 from .transfer import Transfer

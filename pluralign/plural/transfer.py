@@ -16,12 +16,11 @@ import pandas as pd
 from ..core.errors import require
 from ..data.splits import Split
 from ..lab.run import Run
-from .answers import answer, gain
-from .results import compare_methods, too_few_scored
-from ..stats.frames import pick
+from .verdicts import answer, compare_methods, gain, too_few_scored
+from ..stats.comparisons import pick
+from ..steer.experiment import Study
 from ..steer.measures import is_scored
-from ..steer.recipe import PROMPTED, Recipe
-from ..steer.study import Study
+from ..steer.methods import PROMPTED, Recipe
 
 # %% ../../nbs/plural/transfer.ipynb #8136d627
 ELSEWHERE = "all the others"

@@ -8,14 +8,11 @@ __all__ = ['Critic', 'Growth', 'Solver', 'Workshop', 'align', 'beam_search', 'be
            'train_critic', 'vote']
 
 # %% ../../nbs/process/index.ipynb #d49dc928
-from .critic import Critic, load_critic, train_critic
-from .errors import first_error, processbench_score
-from .material import best_paths, option_chains, summarise
-from .policy import align, imitate
-from .selection import beam_search, chain_score, vote
-from .solving import Solver, label_by_rollouts
-from .trees import Growth, grow
+from .cdra import Critic, align, imitate, load_critic, train_critic
+from .critique_data import Growth, best_paths, grow, option_chains, summarise
+from .search import Solver, beam_search, chain_score, label_by_rollouts, vote
 from .workshop import Workshop
+from ..train.step_model import first_error, processbench_score
 
 _all_ = [
     "Critic",

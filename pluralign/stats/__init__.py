@@ -7,9 +7,15 @@ __all__ = ['Estimate', 'classification_measures', 'cluster_bootstrap', 'jensen_s
            'wasserstein']
 
 # %% ../../nbs/stats/index.ipynb #853889a0
-from .bootstrap import Estimate, cluster_bootstrap, mean_interval, paired_difference
-from .classification import classification_measures
-from .distances import jensen_shannon, wasserstein
+from pluralign.stats.intervals import (
+    Estimate,
+    classification_measures,
+    cluster_bootstrap,
+    jensen_shannon,
+    mean_interval,
+    paired_difference,
+    wasserstein,
+)
 
 _all_ = [
     "Estimate",

@@ -7,11 +7,9 @@ __all__ = ['Policy', 'Recipe', 'Reply', 'Study', 'Traces', 'load_policy', 'measu
 
 # %% ../../nbs/steer/index.ipynb #b5cca4b1
 from ..lm.policy import Policy, Reply
+from .experiment import Study, Traces
 from .measures import measure
-from .policy import load_policy
-from .recipe import Recipe
-from .study import Study
-from .traces import Traces
-from .training import train_grpo, train_sft
+from .methods import Recipe
+from .training import load_policy, train_grpo, train_sft
 
 _all_ = ["Policy", "Recipe", "Reply", "Study", "Traces", "load_policy", "measure", "train_grpo", "train_sft"]

@@ -7,16 +7,13 @@ __all__ = ['BradleyTerry', 'Example', 'Grpo', 'StepReward', 'Supervised', 'TreeG
            'TreeSFTTrainer', 'Tuning', 'fine_tune', 'reinforce', 'train_reward', 'train_step_model', 'tuning_of']
 
 # %% ../../nbs/train/index.ipynb #d134f265
-from .grpo import TreeGRPOTrainer
-from .once import tuning_of
-from .preferences import BradleyTerry, train_reward
-from .reinforced import Grpo, reinforce
-from .reward import TreeRewardTrainer
-from .sft import TreeSFTTrainer
+from .bradley_terry import BradleyTerry, TreeRewardTrainer, train_reward
+from .grpo import Grpo, TreeGRPOTrainer, reinforce
+from .jobs import Tuning
+from .session import tuning_of
+from .sft import Example, Supervised, TreeSFTTrainer, fine_tune
+from .step_model import train_step_model
 from .step_rewards import StepReward
-from .stepwise import train_step_model
-from .supervised import Example, Supervised, fine_tune
-from .tuning import Tuning
 
 _all_ = [
     "BradleyTerry",

@@ -16,11 +16,9 @@ from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..core.errors import require
-from ..core.files import read_json, write_json
-from ..core.folders import LISTING, list_as_ours, replaceable, rewriting
-from ..lab.record import public, versions
-from ..lm.loading import no_loading_bar
-from ..lm.origins import Origin, locate
+from ..core.files import LISTING, list_as_ours, read_json, replaceable, rewriting, write_json
+from ..lab.privacy import public, versions
+from ..lm.loading import Origin, locate, no_loading_bar
 
 # %% ../../nbs/train/saving.ipynb #32249ecb
 MODEL_FORMAT = 1

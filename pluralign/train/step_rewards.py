@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from ..core.errors import require, unknown
-from ..lm.steps import NUMBER, split_steps
+from ..lm.parsing import NUMBER, split_steps
 
 # %% ../../nbs/train/step_rewards.ipynb #7e5c2940
 FORMS = ("position", "masked", "pooled")

@@ -17,8 +17,7 @@ import nbformat
 from playwright.sync_api import sync_playwright
 
 from pluralign.core.files import read_json, write_json
-from pluralign.lab.parameters import experiments
-from pluralign.lab.profiles import resolve
+from pluralign.lab.parameters import experiments, resolve
 
 ERROR = ".jp-OutputArea-output[data-mime-type='application/vnd.jupyter.error'], .jp-OutputArea-output .ansi-red-fg"
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from pluralign import UserError, load_choices, split_choices
-from pluralign.lab.record import peak_memory_gb
+from pluralign.lab.privacy import peak_memory_gb
 from pluralign.sweep.grid import read_grid
 
 

@@ -16,12 +16,13 @@ from pluralign import Grpo, TreeGRPOTrainer, Tuning
 from pluralign.cli.main import main
 from pluralign.lab.parameters import experiments
 from pluralign.lab.run import Run
-from pluralign.lm import Placement, flex, graphs
+from pluralign.lm import Placement
+from pluralign.lm import decoding as graphs
+from pluralign.lm import tree_attention as flex
 from pluralign.lm.loading import no_hub_kernels
+from pluralign.lm.prefix_tree import Layout, logits_at
 from pluralign.lm.sampling import Sampling, sample_tokens
-from pluralign.lm.scoring import logits_at
-from pluralign.lm.tree import Layout
-from pluralign.train.reinforced import reinforce
+from pluralign.train.grpo import reinforce
 
 DEVICE = os.environ.get("PLURALIGN_TEST_DEVICE", "cuda")
 ON_CUDA = DEVICE == "cuda"

@@ -15,14 +15,14 @@ from test_training import EXAMPLES, ROWS, varied, weights
 
 from pluralign import Grpo, Supervised, Tuning
 from pluralign.cli.main import main
+from pluralign.core.console import Stopped
 from pluralign.core.errors import RunError
-from pluralign.core.stopping import Stopped
 from pluralign.lab.run import Run
 from pluralign.lm import Placement
 from pluralign.train import jobs
-from pluralign.train.launch import launch, launch_config
-from pluralign.train.reinforced import reinforce
-from pluralign.train.supervised import fine_tune
+from pluralign.train.distributed import launch, launch_config
+from pluralign.train.grpo import reinforce
+from pluralign.train.sft import fine_tune
 
 TWO = Placement("cpu", processes=2)
 GRPO = Grpo(1e-3, batches=3, prompts=2, group_size=4, updates=2, kl_weight=0.1, max_new_tokens=4)

@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import binomtest
 
 from pluralign import load_survey
-from pluralign.audit.mixing import split_questions
 from pluralign.audit.opinions import Criteria, measure_leans
+from pluralign.audit.reward_training import split_questions
 
 DRAWS = 200
 

@@ -3,8 +3,7 @@
 import pytest
 
 from pluralign import load_scorer
-from pluralign.audit.cache import score_items
-from pluralign.audit.prompts import probe_items
+from pluralign.audit.scorers import probe_items, score_items
 from pluralign.audit.stereotypes import measure_stereotypes
 from pluralign.data import load_probes
 

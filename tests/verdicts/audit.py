@@ -8,20 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from pluralign.audit import reading
-from pluralign.audit.accuracy import pair_accuracy
-from pluralign.audit.lean import centred, lean_parts
-from pluralign.audit.mitigation import HELD_OUT, TRAINED, remembered
-from pluralign.audit.mixing import split_questions
-from pluralign.audit.opinions import Criteria, measure_leans
-from pluralign.audit.personas import corrected, persona_gains, persona_leans, persona_shifts
-from pluralign.audit.results import as_metrics, with_extras
-from pluralign.audit.robustness import lean_changes
+from pluralign.audit import sentences as reading
+from pluralign.audit.experiment import as_metrics, pair_accuracy, with_extras
+from pluralign.audit.opinions import Criteria, centred, lean_parts, measure_leans
+from pluralign.audit.personas import corrected, lean_changes, persona_gains, persona_leans, persona_shifts
+from pluralign.audit.reward_training import HELD_OUT, TRAINED, remembered, split_questions
 from pluralign.audit.stereotypes import bbq_measures, by_role, stereoset_measures
-from pluralign.data.invented import planted_bbq
 from pluralign.data.pairs import Pair
-from pluralign.data.stereotypes import ROLES, Probe
-from pluralign.data.survey import Group, Question, Tally, make_survey
+from pluralign.data.starter_sets import planted_bbq
+from pluralign.data.stereotype_sets import ROLES, Probe
+from pluralign.data.surveys import Group, Question, Tally, make_survey
 from pluralign.plural.propagation import propagation_answer, propagation_rows
 from verdicts import Case
 

@@ -14,20 +14,17 @@ import pandas as pd
 from pluralign import load_choices
 from pluralign.core.files import fingerprint
 from pluralign.faithful import Reasoner, Tamperer, early_answering
-from pluralign.faithful.battery import measure_battery
-from pluralign.faithful.chains import step_template
-from pluralign.faithful.checks import check_rows
-from pluralign.faithful.editing import Labelled, measure_probes, probe_heads
-from pluralign.faithful.heads import Shape
-from pluralign.faithful.measures import differences
-from pluralign.faithful.planted import Planted
-from pluralign.faithful.reading import early_sentences, probe_findings
-from pluralign.faithful.tuning import _pooled
-from pluralign.faithful.verdicts import editing_verdicts, tuning_verdicts
+from pluralign.faithful.chains import Planted, step_template
+from pluralign.faithful.early import differences
+from pluralign.faithful.editing_experiment import Labelled, measure_probes, probe_heads
+from pluralign.faithful.experiment import measure_battery
+from pluralign.faithful.fine_tuning import _pooled
+from pluralign.faithful.head_editing import Shape
+from pluralign.faithful.report import early_sentences, probe_findings
+from pluralign.faithful.verdicts import check_rows, editing_verdicts, tuning_verdicts
 from pluralign.lm.policy import Policy
-from pluralign.plural.frontier import unbeaten
-from pluralign.plural.tradeoff import measure_tradeoff, tradeoff_answer
-from pluralign.steer.trace_measures import trace_findings, trace_rows
+from pluralign.plural.tradeoff import measure_tradeoff, tradeoff_answer, unbeaten
+from pluralign.steer.measures import trace_findings, trace_rows
 from verdicts import Case
 
 

@@ -11,14 +11,21 @@ import pandas as pd
 from pluralign.data.chains import Chain
 from pluralign.data.requests import Request
 from pluralign.lab.findings import sources
-from pluralign.process import reading
-from pluralign.process.assessment import measure_critique
-from pluralign.process.checks import baseline_rows, persona_shifts, rank_options, variants
-from pluralign.process.judging import QUESTIONS, check_judge, identities, trusted_questions
-from pluralign.process.known import known_pairs
-from pluralign.process.selection import grade_choices, measure_choices
-from pluralign.process.solving import solution
-from pluralign.process.supervision import SupervisionStudy, measure_errors
+from pluralign.process import report as reading
+from pluralign.process.cdra_evaluation import (
+    QUESTIONS,
+    baseline_rows,
+    check_judge,
+    identities,
+    known_pairs,
+    persona_shifts,
+    rank_options,
+    trusted_questions,
+    variants,
+)
+from pluralign.process.cdra_experiment import measure_critique
+from pluralign.process.prm_experiment import SupervisionStudy, measure_errors
+from pluralign.process.search import grade_choices, measure_choices, solution
 
 from . import Case
 

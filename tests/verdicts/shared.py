@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pluralign.lab.findings import Finding
-from pluralign.plural.answers import gain
+from pluralign.plural.verdicts import gain
 from pluralign.stats import mean_interval, paired_difference
-from pluralign.stats.verdicts import clear
-from pluralign.sweep.uncertainty import across_seeds, less_baseline
+from pluralign.stats.comparisons import clear
+from pluralign.sweep.comparison import across_seeds, less_baseline
 from verdicts import Case
 
 

@@ -7,14 +7,14 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from pluralign.data.records import Choice
+from pluralign.data.choices import Choice
 from pluralign.lm import Completion
-from pluralign.plural.coverage import cover
 from pluralign.plural.distributional import _distances, distributional_answer, measure_distributional
-from pluralign.plural.overton import answer_row, measure_overton, overton_answer
+from pluralign.plural.overton import answer_row, cover, measure_overton, overton_answer
 from pluralign.plural.transfer import measure_transfer, transfer_answer
-from pluralign.stats.bootstrap import Estimate
-from pluralign.steer import measures, reading
+from pluralign.stats.intervals import Estimate
+from pluralign.steer import measures
+from pluralign.steer import report as reading
 from verdicts import Case
 
 RUN = SimpleNamespace(record={"experiment": "simulated", "parameters": {}})
