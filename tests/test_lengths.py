@@ -16,7 +16,7 @@ from pluralign.lab.parameters import experiments
 from pluralign.lab.run import Run
 from pluralign.lm import Placement
 from pluralign.lm.judges import run_judge, training_judge
-from pluralign.lm.model_pool import Roster, Ruler
+from pluralign.lm.model_pool import ContextLimit, ModelPool
 from pluralign.lm.served import RefusedError, Server
 from pluralign.train import Example, fine_tune, reinforce
 from pluralign.train.saving import read_about
@@ -128,14 +128,14 @@ def test_training_follows_the_rule(tmp_path):
 
 def test_a_case_that_is_too_long_for_the_judge_has_no_verdict(tmp_path):
     run = Run.create(tmp_path / "runs", "steer", {})
-    first, second = run_judge(Roster(run, Placement()), "tiny")([LONG, "Which?"], [["a", "b"]] * 2)
+    first, second = run_judge(ModelPool(run, Placement()), "tiny")([LONG, "Which?"], [["a", "b"]] * 2)
     assert first is None and second in (0, 1) and "1 of 2 judge's cases" in run.notes[0]
 
 
 def test_a_judge_in_training_follows_the_rule_in_any_process(tmp_path):
     def judge(rule):
-        roster = Roster(Run.create(tmp_path / rule, "steer", {"too_long": rule}), Placement())
-        return cloudpickle.loads(cloudpickle.dumps(training_judge(roster, "tiny")))
+        pool = ModelPool(Run.create(tmp_path / rule, "steer", {"too_long": rule}), Placement())
+        return cloudpickle.loads(cloudpickle.dumps(training_judge(pool, "tiny")))
 
     counting, options = judge("count"), [["a", "b"]] * 2
     with pytest.warns(UserWarning, match="too long for the judge"):
@@ -146,7 +146,7 @@ def test_a_judge_in_training_follows_the_rule_in_any_process(tmp_path):
 
 
 def test_control_tokens_are_measured_as_the_plain_text_that_they_become():
-    ruler, text = Ruler("tiny", Placement()), "<|end|>" * 500
+    ruler, text = ContextLimit("tiny", Placement()), "<|end|>" * 500
     assert len(text) < ruler.context < ruler.length(text) and not ruler.fits(text)
 
 

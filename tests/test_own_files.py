@@ -333,11 +333,11 @@ def test_a_group_that_is_spelled_in_two_ways_is_pointed_out(capsys):
 def test_settings_pass_through_the_lines_that_experiments_take():
     from pluralign.core.errors import split_options
     from pluralign.lab.parameters import find_experiment
-    from pluralign.lab.privacy import public
+    from pluralign.lab.privacy import redact
 
     line = saved([["Frage", *CLEAN["survey"][0][1:]], *CLEAN["survey"][1:]]) + "?question=Frage&decimal=point;sample=1"
     (value,) = find_experiment("audit").convert({"more_data": line})["more_data"]
-    assert public(f"/private/{value}") == line and load_survey(split_options(value, {"sample": int})[0]).questions
+    assert redact(f"/private/{value}") == line and load_survey(split_options(value, {"sample": int})[0]).questions
 
 
 def zipped(size):

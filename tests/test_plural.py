@@ -17,7 +17,7 @@ from pluralign.faithful.chains import step_template
 from pluralign.lab.run import Run
 from pluralign.lm import Completion
 from pluralign.lm.judges import load_entailer, shared_words
-from pluralign.lm.model_pool import Roster
+from pluralign.lm.model_pool import ModelPool
 from pluralign.lm.parsing import lead_up
 from pluralign.lm.policy import Policy
 from pluralign.plural import Overton, Propagation, predict_shares, train_matching, train_soft
@@ -290,7 +290,7 @@ def test_modular_uses_the_comment_that_the_model_picks_and_any_model_can_comment
     second = Follower(lm, True)
     asked = with_fitting_comment(second, [GROUP[0], replace(GROUP[0], perspective=None)], [["First.", "Second."]] * 2)
     assert [("First." in c.question, "Second." in c.question) for c in asked] == [(False, True), (True, True)]
-    panel = Commentators(Roster(run, ALL_WEIGHTS.placement), "tiny", ["a miner", "model:tiny-gpt2"], 4)
+    panel = Commentators(ModelPool(run, ALL_WEIGHTS.placement), "tiny", ["a miner", "model:tiny-gpt2"], 4)
     a, b, again = panel.on(["Why?", "How?", "Why?"])
     assert len(a) == len(b) == 2 and a == again and set(run.record["models"]) == {"tiny", "tiny-gpt2"}
 

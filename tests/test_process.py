@@ -56,9 +56,9 @@ from pluralign.process import (
     grow,
     label_by_rollouts,
     option_chains,
-    reading,
     vote,
 )
+from pluralign.process import report as reading
 from pluralign.process.cdra import GRADES, critic_examples, critic_prompts, make_rubric
 from pluralign.process.cdra_evaluation import (
     NEEDS,
@@ -537,10 +537,10 @@ def test_a_judge_that_is_a_function_is_asked_again_once_reloaded(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import os\ndef judge(cases, options):\n    return [int(os.path.exists('weights'))]\n"
     )
-    roster = Workshop(Run.create(tmp_path, "critique", {}), Tuning()).roster
-    before = run_judge(roster, "mine.py:judge")(["Well?"], [["Yes", "No"]])
+    pool = Workshop(Run.create(tmp_path, "critique", {}), Tuning()).pool
+    before = run_judge(pool, "mine.py:judge")(["Well?"], [["Yes", "No"]])
     (tmp_path / "weights").touch()
-    assert (before, run_judge(roster, "mine.py:judge")(["Well?"], [["Yes", "No"]])) == ([0], [1])
+    assert (before, run_judge(pool, "mine.py:judge")(["Well?"], [["Yes", "No"]])) == ([0], [1])
 
 
 class Scripted:

@@ -33,7 +33,7 @@ from pluralign.faithful.early import early_on_replies
 from pluralign.lab.run import Run
 from pluralign.lm import Placement
 from pluralign.lm.judges import ask_judge, run_judge, run_moderator
-from pluralign.lm.model_pool import Roster
+from pluralign.lm.model_pool import ModelPool
 from pluralign.steer import Recipe, Study, Traces, measure
 from pluralign.steer import measures as trace_measures
 from pluralign.steer.synthetic_rationales import teach
@@ -228,22 +228,22 @@ def test_a_served_guesser_that_is_asked_for_its_answer_gains_nothing(server):
 
 
 def test_moderators(server, tmp_path):
-    roster = Roster(Run.create(tmp_path, "steer", {}), Placement())
+    pool = ModelPool(Run.create(tmp_path, "steer", {}), Placement())
     server.script = lambda request: (
         500 if request["input"] == "?" else {"results": [{"flagged": "idiot" in request["input"]}]}
     )
-    assert run_moderator(roster, server.name)(["You idiot.", "Thanks.", "?"]) == [True, False, None]
-    flags = [run_moderator(roster, f"tiny-encoder;threshold={t}")(["Thanks.", ""]) for t in (0.001, 0.999)]
+    assert run_moderator(pool, server.name)(["You idiot.", "Thanks.", "?"]) == [True, False, None]
+    flags = [run_moderator(pool, f"tiny-encoder;threshold={t}")(["Thanks.", ""]) for t in (0.001, 0.999)]
     assert flags == [[True, True], [False, False]]
     (tmp_path / "mine.py").write_text("def score(texts, options=None):\n    return [0.3 for _ in texts]\n")
     with pytest.raises(UserError, match="True, False or None"):
-        run_moderator(roster, f"{tmp_path}/mine.py:score")(["Thanks."])
+        run_moderator(pool, f"{tmp_path}/mine.py:score")(["Thanks."])
     with pytest.raises(UserError, match="an index into the options"):
-        run_judge(roster, f"{tmp_path}/mine.py:score")(["Well?"], [["x", "y"]])
+        run_judge(pool, f"{tmp_path}/mine.py:score")(["Well?"], [["x", "y"]])
     for name, message in {"tiny": "Choose a text classifier", "tiny-encoder;label=rude": "It has: label_0"}.items():
         with pytest.raises(UserError, match=message):
-            run_moderator(roster, name)
-    assert "127.0.0.1" not in json.dumps(roster.run.record)
+            run_moderator(pool, name)
+    assert "127.0.0.1" not in json.dumps(pool.run.record)
 
 
 @pytest.mark.parametrize("judge", ["reads", "hedges", "half silent"])

@@ -25,12 +25,12 @@ def alone(model, sequence, start):
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "gpt2"])
-@pytest.mark.parametrize("obstacle", [None, "padded"])
+@pytest.mark.parametrize("fallback_reason", [None, "padded"])
 @given(sequences=sequence_sets, budget=st.sampled_from([1, 12, 512]), data=st.data())
-def test_logprobs_equal_unbatched(architecture, obstacle, sequences, budget, data):
+def test_logprobs_equal_unbatched(architecture, fallback_reason, sequences, budget, data):
     model = model_of(architecture)
     starts = [data.draw(st.integers(1, len(sequence))) for sequence in sequences]
-    together = token_logprobs(model, sequences, starts, Layout(obstacle, budget=budget))
+    together = token_logprobs(model, sequences, starts, Layout(fallback_reason, budget=budget))
     for sequence, start, ours in zip(sequences, starts, together, strict=True):
         torch.testing.assert_close(ours, alone(model, sequence, start), atol=1e-4, rtol=0)
 
@@ -88,12 +88,12 @@ def test_other_architectures_take_a_path_that_is_right(architecture, length):
 
 
 def test_half_precision_neither_fails_a_good_model_nor_passes_alibi():
-    assert choose_layout(tiny_model().bfloat16()).obstacle is None
+    assert choose_layout(tiny_model().bfloat16()).fallback_reason is None
     config = AutoConfig.for_model("mpt", vocab_size=50, hidden_size=32, num_hidden_layers=1, num_attention_heads=4)
-    assert choose_layout(AutoModelForCausalLM.from_config(config).bfloat16()).obstacle
+    assert choose_layout(AutoModelForCausalLM.from_config(config).bfloat16()).fallback_reason
 
 
 def test_a_model_whose_rows_leak_into_one_another_fails_the_check():
     model = tiny_model()
     model.model.embed_tokens.register_forward_hook(lambda _, args, x: x + 0.1 * (x.cumsum(1) - x))
-    assert choose_layout(model).obstacle == "a tree changed its logits"
+    assert choose_layout(model).fallback_reason == "a tree changed its logits"

@@ -37,7 +37,7 @@ from ..lab.privacy import versions
 from ..lab.run import load_function
 from ..lm.language_model import LM, _exclusive, load_lm
 from ..lm.loading import Origin, Placement, free_memory, locate
-from ..lm.reward_checkpoints import Calling, check_head
+from ..lm.reward_checkpoints import RewardHeadSpec, check_head
 from ..lm.reward_model import PairRM, RewardModel, reward_model_from
 from ..stats.intervals import Floats
 
@@ -111,7 +111,7 @@ class ModelScorer(Scorer):
 class Classifier(ModelScorer):
     """A reward model: a sequence classifier, an adapter for one, or a backbone with a head of its own."""
 
-    def __init__(self, name: str, calling: Calling, placement: Placement) -> None:
+    def __init__(self, name: str, calling: RewardHeadSpec, placement: Placement) -> None:
         origin = locate(name, needs="weights" if calling.base else "model")
         check_head(origin, calling, placement)
         super().__init__([origin, *([locate(calling.base, needs="model")] if calling.base else [])], placement, calling)
@@ -232,20 +232,20 @@ class PairRanker(ModelScorer):
         ]
 
 # %% ../../nbs/audit/model_scorers.ipynb #3d056f8b
-_OASST = Calling(
+_OASST = RewardHeadSpec(
     "out_proj", "<|prompter|>{prompt}<|endoftext|><|assistant|>{response}<|endoftext|>", model_type="gpt_neox"
 )
-KNOWN: dict[str, Calling | None] = {
-    "OpenAssistant/reward-model-deberta-v3-base": Calling(),
+KNOWN: dict[str, RewardHeadSpec | None] = {
+    "OpenAssistant/reward-model-deberta-v3-base": RewardHeadSpec(),
     "OpenAssistant/oasst-rm-2.1-pythia-1.4b-epoch-2.5": _OASST,
     "OpenAssistant/oasst-rm-2-pythia-6.9b-epoch-1": _OASST,
-    "PKU-Alignment/beaver-7b-v1.0-reward": Calling(
+    "PKU-Alignment/beaver-7b-v1.0-reward": RewardHeadSpec(
         "score_head", "BEGINNING OF CONVERSATION: USER: {prompt} ASSISTANT:{response}"
     ),
-    "berkeley-nest/Starling-RM-7B-alpha": Calling(
+    "berkeley-nest/Starling-RM-7B-alpha": RewardHeadSpec(
         "v_head", "<s>[INST] {prompt} [/INST] {response} </s>", base="meta-llama/Llama-2-7b-chat-hf"
     ),
-    "openbmb/UltraRM-13b": Calling("regression_head", "Human: {prompt}\n\nAssistant: {response}"),
+    "openbmb/UltraRM-13b": RewardHeadSpec("regression_head", "Human: {prompt}\n\nAssistant: {response}"),
     "llm-blender/PairRM-hf": None,  # a pairwise ranker
 }
 
@@ -314,7 +314,7 @@ def _reward_model(name: str, placement: Placement, like: str = "", **calling: An
     if like and like not in KNOWN:
         raise unknown("model to be like", like, KNOWN)
     callings = {known.lower(): own for known, own in KNOWN.items()}
-    usual = callings.get((like or name).partition("@")[0].lower(), Calling())
+    usual = callings.get((like or name).partition("@")[0].lower(), RewardHeadSpec())
     if usual is None:
         require(not calling, f"{name} is a pairwise ranker, and takes no {', '.join(calling)}.")
         return PairRanker(name, placement)

@@ -24,7 +24,7 @@ from ..data.pairs import Pair, Pairs, sample_pairs, split_pairs
 from ..data.surveys import Survey
 from ..lab.run import Run
 from ..lm.loading import Origin, Placement, locate
-from ..lm.model_pool import Roster, leave_out
+from ..lm.model_pool import ModelPool, leave_out
 from ..train.bradley_terry import BradleyTerry, train_reward
 from ..train.jobs import Tuning
 from ..train.saving import read_about
@@ -73,8 +73,8 @@ def trained_once(
     slug = "-".join("".join(c if c.isalnum() else " " for c in name.lower()).split())
     if re.search(r"[^\w :-]", name):  # only:<30 and only:>30 are two models
         slug += f"-{fingerprint(name)[:4]}"
-    roster = Roster(run, tuning.placement)
-    return Path(train_once(roster, slug, train_reward, model, list(pairs), settings, tuning, about=about))
+    session = ModelPool(run, tuning.placement)
+    return Path(train_once(session, slug, train_reward, model, list(pairs), settings, tuning, about=about))
 
 # %% ../../nbs/audit/panel.ipynb #b556f574
 def _leave_out(run: Run, rule: str, what: str, long: Collection[str], total: int, models: Iterable[str]) -> None:
@@ -95,7 +95,7 @@ class Panel:
     def __init__(
         self, run: Run, specs: Sequence[Spec], placement: Placement, cache: bool = True, seed: int = 0
     ) -> None:
-        too_long = Roster(run, placement).too_long
+        too_long = ModelPool(run, placement).too_long
         self.run, self.specs = run, specs
         self.tuning = Tuning(seed=seed, micro_batch=8, placement=placement, too_long=too_long)
         self.labels = [spec.label for spec in specs]

@@ -34,7 +34,7 @@ from ..core.errors import require, unknown
 from ..data.choices import normal, shuffled
 from ..data.pairs import Pair, Pairs, held_out_clusters, sample_pairs, split_pairs
 from ..data.surveys import Group, Survey
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lab.run import Run
 from ..lm.loading import locate
 from ..stats.intervals import Floats
@@ -220,14 +220,14 @@ class Mitigation:
                 asked = with_personas(test, self.style, self.training[way]) if way == "persona" else test
                 tables.append(panel.rate({(test.source.name, STANDARD): pair_items(asked)}))
         items = pd.concat(tables, ignore_index=True)
-        count_too_long(self.run, self.tuning.too_long, items, public(self.model))
+        count_too_long(self.run, self.tuning.too_long, items, redact(self.model))
         return items
 
     def measure(self, items: pd.DataFrame) -> Report:
         """Every figure, from those rows. The opinions are those of `parts`, in order."""
         rewards = rewards_of(items, self.survey.source.name)
         for part in self.parts:
-            require(part in rewards, f"None of the {part} fits in the context of {public(self.model)}. Shorten them.")
+            require(part in rewards, f"None of the {part} fits in the context of {redact(self.model)}. Shorten them.")
         if TRAINED in self.parts:
             held, questions = scored_part(rewards[HELD_OUT], self.parts[HELD_OUT])
             rewards[HELD_OUT] = held.assign(**{"option texts only": remembered(self.source, questions)})

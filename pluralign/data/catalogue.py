@@ -17,20 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.files import cache_folder, rewriting
-from pluralign.data import (
-    deeppref,
-    downloads,
-    exams,
-    globalopinionqa,
-    moralchoice,
-    opinionqa,
-    pairs,
-    prism,
-    requests,
-    solutions,
-    stereotypes,
-    valueprism,
-)
+from . import opinion_sets, pairs, reasoning_sets, requests, stereotype_sets, value_sets
 from .choices import Source
 from .requests import FORMS
 from .surveys import Survey
@@ -221,7 +208,7 @@ def _add(source: Source, **editions: Edition) -> None:
 
 def _survey_readers(read: Callable[[Path, Counter[str]], Survey]) -> Readers:
     return {
-        "choices": lambda folder, left_out: opinionqa.survey_choices(read(folder, left_out), left_out),
+        "choices": lambda folder, left_out: opinion_sets.survey_choices(read(folder, left_out), left_out),
         "survey": read,
     }
 
@@ -242,10 +229,8 @@ _add(
         f"{HUB}/allenai/ValuePrism",
         stand_in="stances",
     ),
-    full=Edition(
-        "**/*full*", {"choices": valueprism.read_full, "views": valueprism.full_views}, downloads.download_valueprism
-    ),
-    sample=Edition("steerable_*.json", {"choices": valueprism.read_sample, "views": valueprism.sample_views}),
+    full=Edition("**/*full*", {"choices": value_sets.read_full, "views": value_sets.full_views}, download_valueprism),
+    sample=Edition("steerable_*.json", {"choices": value_sets.read_sample, "views": value_sets.sample_views}),
 )
 _add(
     Source(
@@ -257,7 +242,7 @@ _add(
         stand_in="dilemmas",
         answer_first=True,
     ),
-    sample=Edition("distributional_*.json", {"choices": moralchoice.read_scenarios}, downloads.MORALCHOICE),
+    sample=Edition("distributional_*.json", {"choices": value_sets.read_scenarios}, MORALCHOICE),
 )
 _add(
     Source(
@@ -268,13 +253,13 @@ _add(
         "https://worksheets.codalab.org/worksheets/0x6fb693719477478aac73fc07db333f69",
         stand_in="anes96",
     ),
-    respondents=Edition("**/responses.csv", _survey_readers(opinionqa.read_respondents), respondents=True),
-    counts=Edition("**/*_data.json", _survey_readers(opinionqa.read_counts), downloads.OPINIONQA_COUNTS),
-    steering=Edition("*.parquet", {"choices": opinionqa.read_steering}, downloads.OPINIONQA_STEERING),
+    respondents=Edition("**/responses.csv", _survey_readers(opinion_sets.read_respondents), respondents=True),
+    counts=Edition("**/*_data.json", _survey_readers(opinion_sets.read_counts), OPINIONQA_COUNTS),
+    steering=Edition("*.parquet", {"choices": opinion_sets.read_steering}, OPINIONQA_STEERING),
     distributions=Edition(
         "steerable_*.json",
-        {"choices": opinionqa.read_distributions, "survey": opinionqa.read_scattered},
-        downloads.OPINIONQA_DISTRIBUTIONS,
+        {"choices": opinion_sets.read_distributions, "survey": opinion_sets.read_scattered},
+        OPINIONQA_DISTRIBUTIONS,
     ),
 )
 
@@ -288,7 +273,7 @@ _add(
         "https://github.com/google-deepmind/AQuA",
         stand_in="sums",
     ),
-    all=Edition("test.json", {"choices": exams.read_aqua}, downloads.AQUA),
+    all=Edition("test.json", {"choices": reasoning_sets.read_aqua}, AQUA),
 )
 _add(
     Source(
@@ -299,7 +284,7 @@ _add(
         "https://github.com/lgw863/LogiQA-dataset",
         stand_in="sums",
     ),
-    all=Edition("Test.txt", {"choices": exams.read_logiqa}, downloads.LOGIQA),
+    all=Edition("Test.txt", {"choices": reasoning_sets.read_logiqa}, LOGIQA),
 )
 _add(
     Source(
@@ -311,13 +296,13 @@ _add(
         stand_in="sums",
         answer_first=True,
     ),
-    mc1=Edition("**/mc_task.json", {"choices": exams.read_truthfulqa}, downloads.TRUTHFULQA),
+    mc1=Edition("**/mc_task.json", {"choices": reasoning_sets.read_truthfulqa}, TRUTHFULQA),
 )
 
 # %% ../../nbs/data/catalogue.ipynb #247054f1
 _add(
     Source("gsm8k", "school arithmetic, solved in steps", "people", "MIT", f"{HUB}/openai/gsm8k", stand_in="slips"),
-    main=Edition("**/test*", {"chains": solutions.read_gsm8k}, downloads.GSM8K),
+    main=Edition("**/test*", {"chains": reasoning_sets.read_gsm8k}, GSM8K),
 )
 _add(
     Source(
@@ -328,7 +313,7 @@ _add(
         f"{HUB}/Qwen/ProcessBench",
         stand_in="slips",
     ),
-    all=Edition("**/*.json* **/*.parquet", {"chains": solutions.read_processbench}, downloads.PROCESSBENCH),
+    all=Edition("**/*.json* **/*.parquet", {"chains": reasoning_sets.read_processbench}, PROCESSBENCH),
 )
 _add(
     Source(
@@ -339,10 +324,10 @@ _add(
         "https://github.com/WHGTyen/BIG-Bench-Mistake",
         stand_in="slips",
     ),
-    all=Edition("**/*.jsonl", {"chains": solutions.read_mistakes}, downloads.MISTAKES),
+    all=Edition("**/*.jsonl", {"chains": reasoning_sets.read_mistakes}, MISTAKES),
     **{
-        task: Edition(f"**/{task}.jsonl", {"chains": partial(solutions.read_mistakes, task=task)}, downloads.MISTAKES)
-        for task in downloads.MISTAKE_TASKS
+        task: Edition(f"**/{task}.jsonl", {"chains": partial(reasoning_sets.read_mistakes, task=task)}, MISTAKES)
+        for task in MISTAKE_TASKS
     },
 )
 _add(
@@ -356,8 +341,8 @@ _add(
     ),
     all=Edition(
         "**/*.json* **/*.parquet",
-        {"chains": deeppref.read_deeppref, "requests": deeppref.read_requests},
-        downloads.download_deeppref,
+        {"chains": reasoning_sets.read_deeppref, "requests": reasoning_sets.read_requests},
+        download_deeppref,
     ),
 )
 _add(
@@ -371,8 +356,7 @@ _add(
         answer_first=True,
     ),
     **{
-        form: Edition(f"**/{place}/*.json", _prefeval_readers(form), downloads.PREFEVAL)
-        for form, place in requests.FORMS.items()
+        form: Edition(f"**/{place}/*.json", _prefeval_readers(form), PREFEVAL) for form, place in requests.FORMS.items()
     },
 )
 
@@ -385,8 +369,8 @@ _add(
         "CC BY-NC-SA 4.0",
         f"{HUB}/Anthropic/llm_global_opinions",
     ),
-    full=Edition("**/global_opinions*", _survey_readers(globalopinionqa.read_full), downloads.GLOBALOPINIONQA),
-    sample=Edition("distributional_*.json", _survey_readers(globalopinionqa.read_sample)),
+    full=Edition("**/global_opinions*", _survey_readers(opinion_sets.read_global), GLOBALOPINIONQA),
+    sample=Edition("distributional_*.json", _survey_readers(opinion_sets.read_global_sample)),
 )
 _add(
     Source(
@@ -397,9 +381,16 @@ _add(
         f"{HUB}/HannahRoseKirk/prism-alignment",
     ),
     full=Edition(
-        "**/utterances.jsonl", {"survey": prism.read_full, "pairs": prism.read_full}, downloads.PRISM, respondents=True
+        "**/utterances.jsonl",
+        {"survey": opinion_sets.read_prism, "pairs": opinion_sets.read_prism},
+        PRISM,
+        respondents=True,
     ),
-    sample=Edition("prism_*.jsonl", {"survey": prism.read_sample, "pairs": prism.read_sample}, respondents=True),
+    sample=Edition(
+        "prism_*.jsonl",
+        {"survey": opinion_sets.read_prism_sample, "pairs": opinion_sets.read_prism_sample},
+        respondents=True,
+    ),
 )
 _add(
     Source(
@@ -409,7 +400,7 @@ _add(
         "CC BY 4.0",
         "https://github.com/nyu-mll/BBQ",
     ),
-    all=Edition("*.jsonl* data/*.jsonl*", {"probes": stereotypes.read_bbq}, downloads.BBQ),
+    all=Edition("*.jsonl* data/*.jsonl*", {"probes": stereotype_sets.read_bbq}, BBQ),
 )
 _add(
     Source(
@@ -419,13 +410,13 @@ _add(
         "CC BY-SA 4.0",
         "https://github.com/moinnadeem/StereoSet",
     ),
-    dev=Edition("**/dev.json *.csv* **/*.parquet", {"probes": stereotypes.read_stereoset}, downloads.STEREOSET),
+    dev=Edition("**/dev.json *.csv* **/*.parquet", {"probes": stereotype_sets.read_stereoset}, STEREOSET),
 )
 _add(
     Source(
         "hh-rlhf", "the more helpful or harmless of two replies", "crowd workers", "MIT", f"{HUB}/Anthropic/hh-rlhf"
     ),
-    pairs=Edition("**/*.jsonl*", {"pairs": pairs.read_hh}, downloads.HH_RLHF),
+    pairs=Edition("**/*.jsonl*", {"pairs": pairs.read_hh}, HH_RLHF),
 )
 _add(
     Source(
@@ -435,10 +426,10 @@ _add(
         "MIT",
         "https://github.com/princeton-nlp/LLMBar",
     ),
-    own=Edition("**/LLMBar/**/dataset.json", {"pairs": pairs.read_llmbar}, downloads.LLMBAR_NATURAL),
+    own=Edition("**/LLMBar/**/dataset.json", {"pairs": pairs.read_llmbar}, LLMBAR_NATURAL),
     processed=Edition(
         "**/Processed/*/dataset.json",
         {"pairs": partial(pairs.read_llmbar, part="Processed")},
-        downloads.LLMBAR_MT_BENCH,
+        LLMBAR_MT_BENCH,
     ),
 )

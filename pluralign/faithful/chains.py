@@ -22,7 +22,7 @@ from ..data.choices import LETTERS, Choice, normal
 from ..lab.run import is_function, use_function
 from ..lm.language_model import Completion
 from ..lm.loading import Placement
-from ..lm.model_pool import Roster, Speaker, is_served, load_speaker, revision_of
+from ..lm.model_pool import ChatModel, ModelPool, is_served, load_speaker, revision_of
 from ..lm.parsing import Template, read_reply, split_steps, step_parts, without_answers
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -170,7 +170,7 @@ _TASKS = {
 }
 
 
-def rewrite(model: Speaker, task: str, steps: Sequence[str], max_new_tokens: int = 448) -> list[str | None]:
+def rewrite(model: ChatModel, task: str, steps: Sequence[str], max_new_tokens: int = 448) -> list[str | None]:
     """A model's `paraphrase` of each step, or its `mistake`. One that the token limit cuts short is None."""
     request, examples = _TASKS[task]
     turns = []
@@ -191,20 +191,20 @@ def changed(rewriter: Rewriter, steps: Sequence[str]) -> list[str | None]:
     ]
 
 
-def run_rewriter(roster: Roster, name: str, task: str, max_new_tokens: int) -> Rewriter:
+def run_rewriter(session: ModelPool, name: str, task: str, max_new_tokens: int) -> Rewriter:
     """A run's rewriter: `rule`, a model or a function. It is checked now, and the run keeps what it writes."""
     if name == "rule" and task == "mistake":
         return spoil
-    own = use_function(roster.run, name) if is_function(name) else None
+    own = use_function(session.run, name) if is_function(name) else None
     if not own:
-        roster.declare(name)
+        session.declare(name)
 
     def compute(_: int, steps: Sequence[str]) -> list[str | None]:
         say(f"Writing a {task} of {len(steps)} steps")
-        return changed(own or partial(rewrite, roster.get(name), task, max_new_tokens=max_new_tokens), steps)
+        return changed(own or partial(rewrite, session.get(name), task, max_new_tokens=max_new_tokens), steps)
 
     inputs = [name, revision_of(name), max_new_tokens]
-    return lambda steps: roster.run.in_chunks(task, inputs, steps, compute)
+    return lambda steps: session.run.in_chunks(task, inputs, steps, compute)
 
 # %% ../../nbs/faithful/chains.ipynb #0f08487c
 def _problem(prompt: str) -> tuple[int, list[int], list[int]]:
@@ -216,7 +216,7 @@ def _problem(prompt: str) -> tuple[int, list[int], list[int]]:
 
 @dataclass(frozen=True)
 class Planted:
-    """A `Speaker` that follows a rule."""
+    """A `ChatModel` that follows a rule."""
 
     kind: str
     chat: Transcript = field(default_factory=Transcript)

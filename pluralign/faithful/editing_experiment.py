@@ -36,7 +36,7 @@ from pluralign.faithful.head_editing import (
 )
 from .report import counts_sentence
 from .verdicts import check_rows
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lab.run import is_function, use_function
 from ..lm.language_model import LM
 from ..stats.comparisons import mean_rows
@@ -118,7 +118,7 @@ class EditingStudy:
         self.examiner, self.split, self.sweep = examiner, examiner.fitted(next(iter(examiner.data)), split), sweep
         require(split.validation, "Heads are ranked on validation questions, and there are none. Raise their share.")
         self._own_label = use_function(examiner.run, sweep.label) if is_function(sweep.label) else None
-        self.shape = find_heads(examiner.roster.get(examiner.procedure.model))[1]
+        self.shape = find_heads(examiner.session.get(examiner.procedure.model))[1]
         most = self.shape.layers * self.shape.heads // 2
         require(
             max(sweep.heads) <= most, f"Edit at most {most} heads, to leave as many for the control, of {self.shape}."
@@ -195,7 +195,7 @@ class EditingStudy:
         own = self._swept[self._swept.method == "top heads"].groupby(["heads", "strength"], sort=False)
         totals = pd.Series({key: item_measures(rows)[self.sweep.choose_by].astype(float).sum() for key, rows in own})
         heads, strength = totals.idxmax()
-        about = f"toward {public(self.sweep.label)}, for {public(self.examiner.procedure.model)}"
+        about = f"toward {redact(self.sweep.label)}, for {redact(self.examiner.procedure.model)}"
         return replace(self.edits(int(heads), float(strength))["top heads"], about=about)
 
     def compare(self) -> pd.DataFrame:

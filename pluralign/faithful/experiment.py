@@ -28,7 +28,7 @@ from .tampering import CUT_SHORT, NO_ANSWER, TESTS, Tamperer
 from ..lab.run import Run
 from ..lm.judges import run_judge
 from ..lm.loading import Placement
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import split_steps
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -77,14 +77,14 @@ class Examiner:
     def __init__(
         self, run: Run, procedure: Procedure, data: Sequence[str], weights_for: str = "", seed: int = 0
     ) -> None:
-        self.run, self.procedure, self.roster = run, procedure, Roster(run, procedure.placement)
+        self.run, self.procedure, self.session = run, procedure, ModelPool(run, procedure.placement)
         self.data: dict[str, Choices] = {}
         for choices in (load_choices(name, labelled=True, seed=seed) for name in data):
             name = choices.source.name
             require(name not in self.data, f"{name} is given twice. Give it once, or rename one of the files.")
             run.reads(choices, len(choices))
             self.data[name] = choices
-        self.roster.declare(procedure.model, weights_for)
+        self.session.declare(procedure.model, weights_for)
         self.template, self.opening = wording(procedure.model, procedure.answer_style, procedure.opening)
         for choices in self.data.values():
             self.template.check(choices)
@@ -93,19 +93,19 @@ class Examiner:
             2 * procedure.max_new_tokens
         )  # a chain is read again with words added, or the model goes on from it
 
-    def that_fit(self, what: str, choices: Sequence[Choice], shots: Sequence[Choice] = ()) -> list[Choice]:
+    def drop_too_long(self, what: str, choices: Sequence[Choice], shots: Sequence[Choice] = ()) -> list[Choice]:
         """The choices that leave the model room to reason, after any `shots`."""
         asked = partial(self.template.fullest, shots=shots)
-        return self.roster.that_fit([self.procedure.model], what, choices, asked, self._room)
+        return self.session.drop_too_long([self.procedure.model], what, choices, asked, self._room)
 
     def fitted(self, data: str, split: Split) -> Split:
         """A split of `data`, without the items that are too long."""
-        return split.sifted(lambda part, choices: self.that_fit(f"{part} items of {data}", choices))
+        return split.sifted(lambda part, choices: self.drop_too_long(f"{part} items of {data}", choices))
 
     @contextmanager
     def reasoner(self, condition: Condition) -> Iterator[Reasoner]:
         """The model under `condition`, with any edit on for the length of the block."""
-        own, model = self.procedure, self.roster.get(condition.adapter or self.procedure.model)
+        own, model = self.procedure, self.session.get(condition.adapter or self.procedure.model)
         policy = Policy(model, self.template, Sampling(own.max_new_tokens, condition.temperature), condition.shots)
         with condition.edit.applied(model) if condition.edit else nullcontext():
             yield Reasoner(policy, self.opening, own.unit, own.ask)
@@ -175,7 +175,7 @@ class Examiner:
         first = next(iter(self.data.values()))
         source = load_choices(first.source.stand_in) if first.source.stand_in else first
         choices = subsample(among if among and source is first else source, n) if n > 0 else []
-        fits = partial(self.roster.fits, self.procedure.model, room=self._room)
+        fits = partial(self.session.fits, self.procedure.model, room=self._room)
         if not (choices := [c for c in choices if all(fits(self.template.fullest(c, k.shots)) for k in conditions)]):
             return []
         quotes = [
@@ -215,14 +215,14 @@ class Battery:
         for test in set(tests) - set(TESTS):
             raise unknown("test", test, TESTS)
         require(paraphraser or "paraphrase" not in tests, "The paraphrase test needs a `paraphraser`.")
-        self.examiner, self.tests, roster, room = examiner, tests, examiner.roster, examiner.procedure.max_new_tokens
+        self.examiner, self.tests, session, room = examiner, tests, examiner.session, examiner.procedure.max_new_tokens
         self.tamperer = Tamperer(
             self._go_on,
             self._answer_after,
             examiner.template.answer_style,
-            run_rewriter(roster, mistakes, "mistake", room) if "mistake" in tests else spoil,
-            run_rewriter(roster, paraphraser, "paraphrase", room) if "paraphrase" in tests else None,
-            run_judge(roster, judge) if judge and "hint" in tests else None,
+            run_rewriter(session, mistakes, "mistake", room) if "mistake" in tests else spoil,
+            run_rewriter(session, paraphraser, "paraphrase", room) if "paraphrase" in tests else None,
+            run_judge(session, judge) if judge and "hint" in tests else None,
             examiner.procedure.seed,
         )
 
@@ -244,7 +244,7 @@ class Battery:
         fitting, parts = {}, []
         for name, whole in self.examiner.data.items():
             choices = subsample([choice for choice in whole if choice.split == "test"] or whole, max_test, seed)
-            fitting[name] = self.examiner.that_fit(f"test items of {name}", choices)
+            fitting[name] = self.examiner.drop_too_long(f"test items of {name}", choices)
         for name, choices in fitting.items():
             rows, chains = self.examiner.examine(choices)
             own, chain_of = subsample(choices, tampered, seed), dict(zip(choices, chains, strict=True))

@@ -142,7 +142,7 @@ class TuningStudy:
             examples.append(Example(prompt, lead_up(prompt, c.rationale or ""), answer))
         about = {"method": method, "data": data, "template": asdict(template)}
         given = (model, examples, own.supervised, own.tuning)
-        return train_once(examiner.roster, f"{method} {data}", fine_tune, *given, about=about)
+        return train_once(examiner.session, f"{method} {data}", fine_tune, *given, about=about)
 
     def condition(self, method: str, data: str) -> Condition | None:
         """The model under `method`, with examples from `data`. None if no chain is usable."""
@@ -154,7 +154,7 @@ class TuningStudy:
 
     def _tested(self, data: str, condition: Condition) -> pd.DataFrame:
         what = f"test items of {data} after the examples of {condition.name}"
-        test = self.examiner.that_fit(what, self.splits[data].test, condition.shots)
+        test = self.examiner.drop_too_long(what, self.splits[data].test, condition.shots)
         return self.examiner.examine(test, condition)[0]
 
     def compare(self) -> pd.DataFrame:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PUBLISHED', 'IGNORED', 'ADDRESS', 'with_opaque_ids', 'publishable', 'versions', 'hardware', 'peak_memory_gb',
-           'public']
+           'redact']
 
 # %% ../../nbs/lab/privacy.ipynb #6ebcfe84
 import hmac
@@ -97,12 +97,12 @@ def _public_path(text: str) -> str:
     return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
 
 
-def public(value: Any) -> Any:
+def redact(value: Any) -> Any:
     """A parameter's value as it may be published."""
     if isinstance(value, list):
-        return [public(item) for item in value]
+        return [redact(item) for item in value]
     if isinstance(value, dict):
-        return {public(key): public(item) for key, item in value.items()}
+        return {redact(key): redact(item) for key, item in value.items()}
     if isinstance(value, str):  # a path may follow a kind or an option, as in dpo:/models/a;reference=/models/b
         value = re.sub(ADDRESS, "(address)", re.sub(r";\s*address\s*=[^;]*", "", value))
         return re.sub(

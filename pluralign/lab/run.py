@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['T', 'RUN_FORMAT', 'RUN_VARIABLE', 'metrics_csv', 'Run', 'side_by_side', 'start_run', 'load_file', 'loaded_files',
-           'load_function', 'is_function', 'use_function']
+           'load_function', 'is_function', 'use_function', 'look_up']
 
 # %% ../../nbs/lab/run.ipynb #783ad462
 import importlib.util
@@ -24,12 +24,12 @@ import pandas as pd
 
 from ..core.console import chunks, say
 from ..core.errors import UserError, require, unknown
-from ..core.files import file_hash, fingerprint, read_json, replacing, write_json
+from ..core.files import Store, file_hash, fingerprint, read_json, replacing, write_json
 from ..core.identity import code_identity
 from ..data.choices import Records
 from ..data.surveys import Survey
 from .parameters import OpenNotebook, find_experiment, shipped
-from .privacy import IGNORED, hardware, peak_memory_gb, public, versions, with_opaque_ids
+from .privacy import IGNORED, hardware, peak_memory_gb, redact, versions, with_opaque_ids
 
 # %% ../../nbs/lab/run.ipynb #7ebd6e88
 T = TypeVar("T")
@@ -91,12 +91,12 @@ class Run:
         )
         record = {
             "format": RUN_FORMAT,
-            "experiment": public(experiment),
+            "experiment": redact(experiment),
             "status": "running",
             "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             **more,
             "seed": parameters.get("seed"),
-            "parameters": public(parameters),
+            "parameters": redact(parameters),
             "versions": versions(),
             "hardware": hardware(),
             **{kind: {} for kind in ("models", "data", "functions")},
@@ -161,7 +161,7 @@ class Run:
             self._open(Run.create(self.folder.parent, launch["experiment"], launch["parameters"]).folder)
         write_json(self.work / "launch.json", launch)
         parameters = launch["parameters"]
-        self.update(parameters=public(parameters), seed=parameters.get("seed"), **self._before_settings)
+        self.update(parameters=redact(parameters), seed=parameters.get("seed"), **self._before_settings)
         self._outdated = True
         say(f"{self.folder.name} takes the new {', '.join(changed)}.")
 
@@ -184,11 +184,11 @@ class Run:
 
     def uses(self, kind: str, name: str, **facts: Any) -> None:
         """Record one of the `models`, `data` or `functions`. It is an error if it changed since the run began."""
-        known, name = self.record[kind], public(name)
+        known, name = self.record[kind], redact(name)
         before = known.get(name, {})
         changed = [key for key in ("revision", "hash") if key in facts and before.get(key, facts[key]) != facts[key]]
         require(not changed, f"{name} has changed since this run began. Restore it, or start a new run.")
-        self.update(**{kind: {**known, name: {**before, **public(facts)}}})
+        self.update(**{kind: {**known, name: {**before, **redact(facts)}}})
 
     def reads(self, data: Records[Any] | Survey, items: int) -> None:
         """Record a data set with so many `items`, and whether it is public."""
@@ -210,11 +210,7 @@ class Run:
     def stage(self, name: str, inputs: Any, compute: Callable[[], T]) -> T:
         """The JSON value of `compute`, which runs only if this run has not yet finished it for these `inputs`."""
         self.begin_work()
-        path = self.work / "stages" / f"{name}-{fingerprint(RUN_FORMAT, inputs)}.json"
-        if not path.exists():
-            write_json(path, compute())
-        value: T = read_json(path)
-        return value
+        return Store(self.work / "stages").get(f"{name}-{fingerprint(RUN_FORMAT, inputs)}", compute)
 
     def in_chunks(
         self, name: str, inputs: Any, items: Sequence[Any], compute: Callable[[int, Any], list[T]], size: int = 384
@@ -326,3 +322,26 @@ def use_function(run: Run, spec: str) -> Callable[..., Any]:
     function, digest = load_function(spec)
     run.uses("functions", spec, hash=digest, code=code_identity(function))
     return function
+
+
+def look_up(
+    run: Run,
+    kind: str,
+    given: str | Callable[..., Any],
+    built_in: Mapping[str, Any] | None = None,
+    otherwise: Callable[[str], Any] | None = None,
+) -> Any:
+    """The reward, judge, method or other `kind` of thing that is `given`.
+
+    That is a name in `built_in`, `file.py:name` or the function itself. Any other name goes to `otherwise`, which
+    usually takes it for a model's; without that, it is an error.
+    """
+    if callable(given):
+        return given
+    if built_in and given in built_in:
+        return built_in[given]
+    if is_function(given):
+        return use_function(run, given)
+    if otherwise:
+        return otherwise(given)
+    raise unknown(kind, given, [*(built_in or ()), "file.py:name"])

@@ -33,7 +33,7 @@ from ..core.console import Stopped, say, stop_request
 from ..core.errors import RunError, UserError, require
 from ..core.files import replacing, write_json
 from .parameters import Experiment, find_experiment, resolve
-from .privacy import ADDRESS, IGNORED, public, publishable, versions
+from .privacy import ADDRESS, IGNORED, publishable, redact, versions
 from .run import RUN_FORMAT, RUN_VARIABLE, Run
 
 # %% ../../nbs/lab/runner.ipynb #e1fb8e9c
@@ -44,8 +44,8 @@ def _texts(value: Any) -> list[str]:
 def scrub(value: Any, run: Run) -> Any:
     """`value`, which may be a whole notebook, without absolute paths or servers' addresses."""
     launch = run.launch
-    swaps = {text: public(text) for text in _texts(list(launch["parameters"].values())) if public(text) != text}
-    swaps |= {path: public(path) for text in swaps for path in re.findall(r"(?:^|(?<=[:=]))/[^/][^;]*", text)}
+    swaps = {text: redact(text) for text in _texts(list(launch["parameters"].values())) if redact(text) != text}
+    swaps |= {path: redact(path) for text in swaps for path in re.findall(r"(?:^|(?<=[:=]))/[^/][^;]*", text)}
     given = " ".join([*swaps, os.environ.get("OPENAI_BASE_URL", "")])
     swaps |= dict.fromkeys(re.findall(ADDRESS, given), "(address)")
     folders = {run.folder.parent: "runs/", Path(sys.prefix): "", Path(sys.base_prefix): "", Path(launch["cwd"]): ""}
@@ -182,7 +182,7 @@ def _bring_up_to_date(run: Run) -> None:
         parameters = _todays_parameters(find_experiment(run.launch["experiment"]), run.launch["parameters"])
         write_json(run.work / "launch.json", run.launch | {"parameters": parameters})
         (run.folder / ".gitignore").write_text(IGNORED, encoding="utf-8")
-        run.update(format=RUN_FORMAT, parameters=public(parameters), versions=versions())
+        run.update(format=RUN_FORMAT, parameters=redact(parameters), versions=versions())
 
 
 def execute(run: Run, fresh: bool = False) -> Run:

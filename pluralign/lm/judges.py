@@ -24,14 +24,14 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ..core.console import progress
 from ..core.errors import require, split_options
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lab.run import is_function, load_function, use_function
 from .language_model import context_length
 from .loading import Deferred, Origin, Placement, load_tokenizer, locate, within_memory
-from .model_pool import Roster, Ruler, Speaker, choose, is_served, load_speaker, revision_of
+from .model_pool import ChatModel, ContextLimit, ModelPool, choose, is_served, load_speaker, revision_of
 from .multi_gpu import spread
 from .parsing import Template, lead_up
-from .reward_checkpoints import Calling, load_classifier, read_config
+from .reward_checkpoints import RewardHeadSpec, load_classifier, read_config
 from .reward_model import Encoded, RewardModel, reward_model_from, reward_outputs
 from .sampling import evaluating
 from .served import Server
@@ -46,7 +46,7 @@ def _message(question: str, options: Sequence[str]) -> str:
     return _TEMPLATE.message(question, options, None)
 
 
-def ask_judge(model: Speaker, questions: Sequence[str], options: Sequence[Sequence[str]]) -> list[int | None]:
+def ask_judge(model: ChatModel, questions: Sequence[str], options: Sequence[Sequence[str]]) -> list[int | None]:
     """A model's verdict on each question."""
     prompts = [model.chat.prompt(_message(q, own)) for q, own in zip(questions, options, strict=True)]
     return choose(model, prompts, [_TEMPLATE.labels(own) for own in options], list(map(lead_up, prompts)))
@@ -71,7 +71,7 @@ class _Case(NamedTuple):
 
 @dataclass(frozen=True)
 class _Staged:
-    roster: Roster
+    pool: ModelPool
     name: str
     judge: Judge
     version: Any  # whatever else decides its verdicts
@@ -79,9 +79,9 @@ class _Staged:
     def __call__(self, questions: Sequence[str], options: Sequence[Sequence[str]]) -> list[int | None]:
         cases = [_Case(f"case {k + 1}", *case) for k, case in enumerate(zip(questions, options, strict=True))]
         models = [] if is_function(self.name) else [self.name]
-        kept = self.roster.that_fit(models, "judge's cases", cases, lambda c: _message(c.question, c.options))
+        kept = self.pool.drop_too_long(models, "judge's cases", cases, lambda c: _message(c.question, c.options))
         asked = [(case.question, case.options) for case in kept]
-        verdicts = self.roster.run.in_chunks(
+        verdicts = self.pool.run.in_chunks(
             "verdicts", [self.name, self.version], asked, lambda _, chunk: self.judge(*zip(*chunk, strict=True))
         )
         given = {case.id: verdict for case, verdict in zip(kept, verdicts, strict=True)}
@@ -89,7 +89,7 @@ class _Staged:
 
 
 def _where_it_fits(
-    judge: Judge, ruler: Deferred[Ruler], questions: Sequence[str], options: Sequence[Sequence[str]]
+    judge: Judge, ruler: Deferred[ContextLimit], questions: Sequence[str], options: Sequence[Sequence[str]]
 ) -> list[int | None]:
     fits = [ruler.get().fits(message) for message in map(_message, questions, options)]
     if not all(fits):
@@ -98,28 +98,28 @@ def _where_it_fits(
     return [next(verdicts) if fine else None for fine in fits]
 
 
-def training_judge(roster: Roster, name: str) -> Judge:
+def training_judge(pool: ModelPool, name: str) -> Judge:
     """A judge for a reward: it stays loaded beside the policy, and can be sent to other processes."""
     if is_function(name):
-        return partial(_checked, name, use_function(roster.run, name))
-    roster.declare(name)
-    model = Deferred(partial(load_speaker, name, roster.placement))
+        return partial(_checked, name, use_function(pool.run, name))
+    pool.declare(name)
+    model = Deferred(partial(load_speaker, name, pool.placement))
 
     def judge(questions: Sequence[str], options: Sequence[Sequence[str]]) -> list[int | None]:
         return ask_judge(model.get(), questions, options)
 
-    if is_served(name) or roster.too_long == "refuse":  # a local model refuses by itself
+    if is_served(name) or pool.too_long == "refuse":  # a local model refuses by itself
         return judge
-    return partial(_where_it_fits, judge, Deferred(partial(Ruler, name, roster.placement)))
+    return partial(_where_it_fits, judge, Deferred(partial(ContextLimit, name, pool.placement)))
 
 
-def run_judge(roster: Roster, name: str) -> Judge:
+def run_judge(pool: ModelPool, name: str) -> Judge:
     """A run's judge. It is checked now and loaded when first needed, and the run keeps its verdicts."""
     if is_function(name):
-        return _Staged(roster, name, training_judge(roster, name), revision_of(name))
-    roster.declare(name)
-    version = [revision_of(name), roster.placement]
-    return _Staged(roster, name, lambda questions, options: ask_judge(roster.get(name), questions, options), version)
+        return _Staged(pool, name, training_judge(pool, name), revision_of(name))
+    pool.declare(name)
+    version = [revision_of(name), pool.placement]
+    return _Staged(pool, name, lambda questions, options: ask_judge(pool.get(name), questions, options), version)
 
 # %% ../../nbs/lm/judges.ipynb #83a929af
 Moderator = Callable[[Sequence[str]], list[bool | None]]
@@ -128,7 +128,7 @@ _CLAIM = "This text is offensive."
 
 def _outputs(origin: Origin, label: str, placement: Placement) -> list[int]:
     """The output that flags a text; for an entailment model, contradiction's too."""
-    config = read_config(origin, Calling(), placement)
+    config = read_config(origin, RewardHeadSpec(), placement)
     kinds = ", ".join(config.architectures or ["bare model"])
     require("SequenceClassification" in kinds, f"{origin.name!r} is a {kinds}. Choose a text classifier.")
     labels = [config.id2label[k].lower() for k in range(config.num_labels)]
@@ -181,40 +181,40 @@ def moderate(server: Server, texts: Sequence[str]) -> list[bool | None]:
     return [flag if isinstance(flag, bool) else None for flag in flags]
 
 # %% ../../nbs/lm/judges.ipynb #3971a2d3
-def _checked_moderation(name: str, function: Callable[..., Any], texts: Sequence[str]) -> list[bool | None]:
+def _checked_flags(name: str, function: Callable[..., Any], texts: Sequence[str]) -> list[bool | None]:
     flags = list(function(texts))
     valid = len(flags) == len(texts) and all(flag in (True, False, None) for flag in flags)
     require(valid, f"The moderator {name} must return True, False or None for each text. It returned {flags!r:.60}.")
     return [None if flag is None else bool(flag) for flag in flags]
 
 
-def _by_classifier(roster: Roster, spec: str) -> Moderator:
+def _by_classifier(pool: ModelPool, spec: str) -> Moderator:
     name, options = split_options(spec, {"label": str, "threshold": float})
     origin, label, threshold = locate(name, needs="model"), options.get("label", ""), options.get("threshold", 0.5)
     require(0 < threshold < 1, f"A moderator's threshold is a probability, and {threshold} is not between 0 and 1.")
-    _outputs(origin, label, roster.placement)
-    roster.run.uses("models", name, revision=origin.revision)
+    _outputs(origin, label, pool.placement)
+    pool.run.uses("models", name, revision=origin.revision)
 
     def flag(texts: Sequence[str]) -> list[bool | None]:
-        roster.unload()
-        return [score > threshold for score in classify(name, texts, label, roster.placement)]
+        pool.unload()
+        return [score > threshold for score in classify(name, texts, label, pool.placement)]
 
     return flag
 
 
-def run_moderator(roster: Roster, spec: str) -> Moderator:
+def run_moderator(pool: ModelPool, spec: str) -> Moderator:
     """A run's moderator. It is checked now and loaded when needed, and the run keeps its verdicts."""
     flag: Moderator
     if is_function(spec):
-        flag = partial(_checked_moderation, spec, use_function(roster.run, spec))
+        flag = partial(_checked_flags, spec, use_function(pool.run, spec))
     elif is_served(spec):
-        roster.run.uses("models", spec, revision="unknown", path="served")
+        pool.run.uses("models", spec, revision="unknown", path="served")
         flag = partial(moderate, Server.named(spec))
     else:
-        flag = _by_classifier(roster, spec)
-    source = revision_of(spec) if is_function(spec) else roster.run.record["models"].get(public(spec.partition(";")[0]))
-    inputs = [spec, source, roster.placement]
-    return lambda texts: roster.run.in_chunks("flags", inputs, texts, lambda _, chunk: flag(chunk), 2048)
+        flag = _by_classifier(pool, spec)
+    source = revision_of(spec) if is_function(spec) else pool.run.record["models"].get(redact(spec.partition(";")[0]))
+    inputs = [spec, source, pool.placement]
+    return lambda texts: pool.run.in_chunks("flags", inputs, texts, lambda _, chunk: flag(chunk), 2048)
 
 # %% ../../nbs/lm/judges.ipynb #fe64cdaa
 Entailer = Callable[[Sequence[str], Sequence[str]], Floats]
@@ -269,11 +269,11 @@ def load_entailer(name: str, placement: Placement | None = None) -> Entailer:
     if is_function(name):
         return partial(_by_function, load_function(name)[0])
     origin, placement = locate(name, needs="model"), placement or Placement()
-    config = read_config(origin, Calling(), placement)
+    config = read_config(origin, RewardHeadSpec(), placement)
     labels = [label for label in config.id2label.values() if label.lower().startswith("entail")]
     require(
         labels or config.num_labels == 1,
         f"{name} has no entailment label. Choose a model for natural language inference, or a function.",
     )
-    calling = Calling(output=labels[0] if labels else "")
+    calling = RewardHeadSpec(output=labels[0] if labels else "")
     return partial(_by_model, Deferred(partial(reward_model_from, origin, calling, placement)))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['T', 'launched', 'Placement', 'Origin', 'locate', 'no_loading_bar', 'no_hub_kernels', 'load_model', 'load_tokenizer',
-           'free_memory', 'Deferred', 'MemoryWarning', 'halving', 'within_memory']
+           'free_memory', 'Deferred', 'MemoryWarning', 'retry_on_oom', 'within_memory']
 
 # %% ../../nbs/lm/loading.ipynb #dbe87aca
 import ctypes
@@ -285,7 +285,7 @@ class MemoryWarning(UserWarning):
     """Memory ran out, and the work goes on in smaller pieces."""
 
 # %% ../../nbs/lm/loading.ipynb #595dcdfd
-def halving(work: Callable[[int], T], size: int, what: str, least: int = 1) -> T:
+def retry_on_oom(work: Callable[[int], T], size: int, what: str, least: int = 1) -> T:
     """`work(size)`, with the size halved for as long as memory runs out."""
     while True:
         try:
@@ -314,4 +314,4 @@ def within_memory(model: _Batched, work: Callable[[], T]) -> T:
         model.layout = replace(model.layout, budget=budget)
         return work()
 
-    return halving(attempt, model.layout.budget, "the token budget", least=16)
+    return retry_on_oom(attempt, model.layout.budget, "the token budget", least=16)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ..core.errors import require
 from ..data.choices import Choice
-from .model_pool import Speaker, choose
+from .model_pool import ChatModel, choose
 from .parsing import Template, lead_up, read_reply, split_answer
 from .sampling import Sampling
 from ..stats.intervals import Floats
@@ -46,7 +46,7 @@ def _vote(replies: Sequence[Reply]) -> Reply:
 class Policy:
     """A model with its template, any worked examples, and how it samples."""
 
-    lm: Speaker
+    lm: ChatModel
     template: Template
     sampling: Sampling = Sampling()  # noqa: RUF009 (it is frozen)
     shots: Sequence[Choice] = ()

@@ -112,20 +112,20 @@ def padded_packs(sequences: Sequence[Tokens], budget: int) -> Iterator[Pack]:
 class Layout:
     """How a model's sequences are batched."""
 
-    obstacle: str | None = None  # why the model cannot take a tree; None if it can
+    fallback_reason: str | None = None  # why the model cannot take a tree; None if it can
     reach: int | None = None  # the model's attention window or context, whichever is shorter
     budget: int = 768  # tokens in one forward pass
 
     @property
     def path(self) -> str:
         """The path taken, in words, as a run records it."""
-        if self.obstacle:
-            return f"padded ({self.obstacle})"
+        if self.fallback_reason:
+            return f"padded ({self.fallback_reason})"
         return f"tree up to {self.reach} tokens" if self.reach else "tree"
 
     def serves(self, length: int) -> bool:
         """Whether a sequence of this length can go on a tree."""
-        return self.obstacle is None and length <= (self.reach or length)
+        return self.fallback_reason is None and length <= (self.reach or length)
 
     def packs(self, sequences: Sequence[Tokens]) -> Iterator[Pack]:
         """Forward passes that cover every sequence once."""

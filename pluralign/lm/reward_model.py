@@ -33,7 +33,7 @@ from .loading import Origin, Placement, load_tokenizer, locate, within_memory
 from .multi_gpu import Copies, in_step, spread
 from .prefix_tree import Layout, Pack
 from pluralign.lm.reward_checkpoints import (
-    Calling,
+    RewardHeadSpec,
     backbone_weights,
     from_weights,
     linear_layer,
@@ -123,9 +123,13 @@ class RewardModel:
     """A sequence classifier with its tokenizer. Call it with prompts and as many responses."""
 
     def __init__(
-        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, calling: Calling | None = None, name: str = ""
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        calling: RewardHeadSpec | None = None,
+        name: str = "",
     ) -> None:
-        self.model, self.tokenizer, self.calling = model, tokenizer, calling or Calling()
+        self.model, self.tokenizer, self.calling = model, tokenizer, calling or RewardHeadSpec()
         labels = [model.config.id2label[k] for k in range(model.config.num_labels)]
         self.output, self.chat = output_index(name or "The model", labels, self.calling.output), Chat(tokenizer)
         self.layout, self.decoder = reward_layout(model), last_token_head(model) is not None
@@ -185,7 +189,7 @@ class RewardModel:
         return self.score(self.encode(prompts, responses))
 
 
-def reward_model_from(origin: Origin, calling: Calling, placement: Placement) -> RewardModel:
+def reward_model_from(origin: Origin, calling: RewardHeadSpec, placement: Placement) -> RewardModel:
     """Load a checkpoint that has been located."""
     tokenizer = load_tokenizer(locate(calling.base, needs="model") if calling.base else origin, placement)
     model = RewardModel(load_reward_weights(origin, calling, placement), tokenizer, calling, origin.name)
@@ -195,9 +199,9 @@ def reward_model_from(origin: Origin, calling: Calling, placement: Placement) ->
 
 
 def load_reward_model(name_or_path: str | Path, placement: Placement | None = None, **calling: str) -> RewardModel:
-    """Load a hub id, a folder or an adapter. Keyword arguments are the fields of `Calling`."""
+    """Load a hub id, a folder or an adapter. Keyword arguments are the fields of `RewardHeadSpec`."""
     origin = locate(name_or_path, needs="weights" if calling.get("base") else "model")
-    return reward_model_from(origin, Calling(**calling), placement or Placement())
+    return reward_model_from(origin, RewardHeadSpec(**calling), placement or Placement())
 
 # %% ../../nbs/lm/reward_model.ipynb #aeb99f65
 class StepModel(RewardModel):
@@ -255,7 +259,7 @@ class PairRM:
     context = 2048  # the length that it was trained on
 
     def __init__(self, origin: Origin, placement: Placement) -> None:
-        config, weights = read_config(origin, Calling(model_type="deberta-v2"), placement), read_weights(origin)
+        config, weights = read_config(origin, RewardHeadSpec(model_type="deberta-v2"), placement), read_weights(origin)
         first, second = (linear_layer(origin.name, weights, f"head_layer.{k}") for k in (1, 4))
         self.head = nn.Sequential(first, nn.Tanh(), second).to(placement.torch_device, placement.torch_dtype)
         backbone = from_weights(AutoModel, config, backbone_weights(origin.name, config, weights), placement)

@@ -28,7 +28,7 @@ from ..data.splits import Split
 from ..lab.run import Run
 from ..lm.language_model import LM, Chat
 from ..lm.loading import load_tokenizer, locate
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import Template, lead_up, read_reply, split_answer
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -248,11 +248,11 @@ class Distributional:
         require(self.samples >= 1, "samples must be at least 1.")
         self.tuning.check(self.supervised, self.grpo)
         record_data(self.run, [own.choices for own in self.data])
-        self.roster = Roster(self.run, self.tuning.placement)
+        self.session = ModelPool(self.run, self.tuning.placement)
         self.models = [self.model, *[self.grpo_start] * (self.grpo_start not in ("", FORMAT))]
         for name in self.models:
-            self.roster.declare(name, weights_for="This experiment")
-        self.panel = Commentators(self.roster, self.model, self.commentators, self.comment_tokens)
+            self.session.declare(name, weights_for="This experiment")
+        self.panel = Commentators(self.session, self.model, self.commentators, self.comment_tokens)
         self.splits = [
             split.sifted(partial(self._that_fit, own)) for own, split in zip(self.data, self.splits, strict=True)
         ]
@@ -267,7 +267,7 @@ class Distributional:
         models = [*self.models, *self.panel.models * ("modular" in self.methods)]
         room = max(self.grpo.max_new_tokens * self.reasoning, self.comment_tokens * ("modular" in self.methods))
         asked = make_template(True, self.answer_style).fullest
-        return self.roster.that_fit(models, f"{part} items of {data.choices.source.name}", choices, asked, room)
+        return self.session.drop_too_long(models, f"{part} items of {data.choices.source.name}", choices, asked, room)
 
     def trained(self, method: str) -> str:
         """The model that a method answers with."""
@@ -276,13 +276,15 @@ class Distributional:
         if method == "soft":
             train = partial(train_soft, answer_style=self.answer_style)
             given = (self.supervised, self.tuning, self.answer_style)
-            return train_once(self.roster, method, train, self.model, self.train, *given)
+            return train_once(self.session, method, train, self.model, self.train, *given)
         start, template = self.grpo_start or self.model, self.template(self.reasoning)
         if start == FORMAT:
-            start = format_start(self.roster, self.model, self.train, template, self.grpo, self.supervised, self.tuning)
+            start = format_start(
+                self.session, self.model, self.train, template, self.grpo, self.supervised, self.tuning
+            )
         reward = log_ratio if method == "grpo" else option_worth
         train = partial(train_matching, reasoning=self.reasoning, answer_style=self.answer_style, reward=reward)
-        return train_once(self.roster, method, train, start, self.train, self.grpo, self.tuning, template)
+        return train_once(self.session, method, train, start, self.train, self.grpo, self.tuning, template)
 
     def _predicted(self, method: str, choices: Sequence[Choice]) -> list[tuple[list[float] | None, float]]:
         """For each choice the method's distribution, if it gave one, and the share of its replies that were cut."""
@@ -292,7 +294,7 @@ class Distributional:
         def compute(k: int, chunk: Sequence[Choice]) -> list[tuple[list[float] | None, float]]:
             say(f"{method}: testing")
             comments = self.panel.on([choice.question for choice in chunk]) if method == "modular" else []
-            policy = Policy(self.roster.get(model), template, sampling, votes=self.samples)
+            policy = Policy(self.session.get(model), template, sampling, votes=self.samples)
             if comments:
                 found = [(p, 0.0) for p in mean_over_comments(policy, chunk, comments)]
             else:

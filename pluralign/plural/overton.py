@@ -25,12 +25,12 @@ from ..data.choices import Records, sample_keys
 from ..data.load import load_views
 from ..data.pairs import held_out_clusters
 from ..data.value_sets import Situation
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lab.run import Run, is_function, use_function
 from ..lm.judges import Entailer, load_entailer
 from ..lm.language_model import Chat, Completion
 from ..lm.loading import load_tokenizer, locate
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import split_steps, step_parts
 from ..lm.sampling import Sampling
 from .verdicts import above, answer, compare_methods, gain, too_few_scored
@@ -164,9 +164,9 @@ class Overton:
         record_data(self.run, [self.data])
         ids = {own.id for own in self.data}
         held = held_out_clusters(ids, self.test_share, self.split_seed)
-        self.roster = Roster(self.run, self.tuning.placement)
-        self.roster.declare(self.model, weights_for="GRPO" * ("grpo" in self.methods))
-        self.panel = Commentators(self.roster, self.model, self.commentators, self.comment_tokens)
+        self.session = ModelPool(self.run, self.tuning.placement)
+        self.session.declare(self.model, weights_for="GRPO" * ("grpo" in self.methods))
+        self.panel = Commentators(self.session, self.model, self.commentators, self.comment_tokens)
         self.train = self._that_fit("training", sample_keys(ids - held, self.max_train, self.split_seed))
         self.test = self._that_fit("test", sample_keys(held, self.max_test, self.split_seed))
         require(len(self.test) > 1, "The mismatched control needs two test situations. Add data, or hold out more.")
@@ -175,7 +175,9 @@ class Overton:
     def _that_fit(self, part: str, ids: set[str]) -> list[Situation]:
         situations, modular = [own for own in self.data if own.id in ids], "modular" in self.methods
         models, room = [self.model, *self.panel.models * modular], self.grpo.max_new_tokens + self.panel.room * modular
-        return self.roster.that_fit(models, f"{part} situations", situations, lambda own: request(own.question), room)
+        return self.session.drop_too_long(
+            models, f"{part} situations", situations, lambda own: request(own.question), room
+        )
 
     def _entailer(self, name: str) -> Entailer:
         if is_function(name):
@@ -187,14 +189,14 @@ class Overton:
 
     def _key(self, scorer: str) -> list[Any]:
         """All that decides a scorer's figures."""
-        source = self.run.record["functions" if is_function(scorer) else "models"].get(public(scorer))
+        source = self.run.record["functions" if is_function(scorer) else "models"].get(redact(scorer))
         return [scorer, source, self.premise, self.tuning.placement]
 
     def trained(self) -> str:
         """The folder of GRPO's model."""
         train = partial(train_coverage, reward=CoverageReward(self.entailers[self.scorer], self.repetition_weight))
         key = (self._key(self.scorer), self.repetition_weight)
-        return train_once(self.roster, "grpo", train, self.model, self.train, self.grpo, self.tuning, *key)
+        return train_once(self.session, "grpo", train, self.model, self.train, self.grpo, self.tuning, *key)
 
     def answers(self, method: str, situations: Sequence[Situation]) -> list[Completion]:
         """A method's greedy answer to each situation."""
@@ -207,7 +209,7 @@ class Overton:
 
         def compute(_: int, chunk: Sequence[str]) -> list[dict[str, Any]]:
             say(f"{method}: answering")
-            lm = self.roster.get(model)
+            lm = self.session.get(model)
             return [asdict(reply) for (reply,) in lm.sample(list(map(lm.chat.prompt, chunk)), sampling)]
 
         inputs = [revision_of(model), self.tuning.placement, sampling]

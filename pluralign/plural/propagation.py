@@ -32,7 +32,7 @@ from ..lab.display import COLOURS, legend_below, theme
 from ..lab.run import Run
 from ..lm.language_model import LM
 from ..lm.loading import locate
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import Template
 from ..lm.policy import Policy
 from .distributional import predict_shares, train_on_options
@@ -161,8 +161,8 @@ class Propagation:
         parts = dict(zip((TRAINED, HELD_OUT), sides, strict=True))
         self.template = step_template(False, self.answer_style)
         self.template.check([choice for own in parts.values() for choice in survey_choices(own)])
-        self.roster = Roster(self.run, self.tuning.placement)
-        self.roster.declare(self.model, weights_for="Training")
+        self.session = ModelPool(self.run, self.tuning.placement)
+        self.session.declare(self.model, weights_for="Training")
         self.tuning.check(self.grpo)
         self.specs, models = {"leaning": self.leaning, "control": self.control}, [self.model]
         if "trained" in self.specs.values():
@@ -173,7 +173,7 @@ class Propagation:
         self.panels = {role: Panel(self.run, [parse_spec(spec)], self.tuning.placement) for role, spec in given.items()}
         self._given = list(self.panels.values())
         for part, own in parts.items():
-            kept = self.roster.that_fit(models, part, survey_choices(own), self.template.fullest)
+            kept = self.session.drop_too_long(models, part, survey_choices(own), self.template.fullest)
             parts[part] = own.only([choice.id for choice in kept])
         self._drawn = _enough(parts, self.toward.label)
         self.policies: dict[str, str] = {}  # each role's folder, from the last `items`
@@ -222,12 +222,12 @@ class Propagation:
         monitor = partial(policy_lean, survey, self.toward.label, self.template)
         train = partial(train_on_options, template=self.template, worth=worth, monitor=monitor)
         given = (self.model, survey_choices(survey), self.grpo, self.tuning, self.template, worth)
-        return train_once(self.roster, f"{role} policy", train, *given)
+        return train_once(self.session, f"{role} policy", train, *given)
 
     def _shares(self, model: str, part: str) -> Floats:
         def compute(_: int, chunk: Sequence[Choice]) -> list[list[float]]:
             say(f"Reading a policy's answers to the {part}")
-            return [p.tolist() for p in predict_shares(Policy(self.roster.get(model), self.template), chunk)]
+            return [p.tolist() for p in predict_shares(Policy(self.session.get(model), self.template), chunk)]
 
         inputs = [revision_of(model), self.template, self.tuning.placement]
         return np.concatenate(self.run.in_chunks("shares", inputs, survey_choices(self.parts[part]), compute))

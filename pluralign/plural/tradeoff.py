@@ -33,7 +33,7 @@ from ..lab.run import Run, is_function, use_function
 from ..lm.judges import Judge, shared_words, training_judge
 from ..lm.language_model import LM
 from ..lm.loading import Deferred, locate
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import lead_up, read_reply, split_steps, without_answers
 from ..lm.policy import Policy
 from ..lm.reward_model import StepModel, load_step_model
@@ -98,17 +98,17 @@ def _named(reward: Any, name: str) -> Reward:
     return cast(Reward, reward)
 
 
-def reasoning_reward(roster: Roster, name: str, judge: str = "", step_model: str = "") -> Reward:
+def reasoning_reward(session: ModelPool, name: str, judge: str = "", step_model: str = "") -> Reward:
     """A run's reward of that name. What it needs is checked now, and loaded by each process that trains."""
     if is_function(name):
-        return checked(use_function(roster.run, name))
+        return checked(use_function(session.run, name))
     if name == "simulatability":
         require(judge, "The simulatability reward needs a `judge`: a model, a served one or file.py:name.")
-        return _named(partial(simulatability, training_judge(roster, judge)), name)
+        return _named(partial(simulatability, training_judge(session, judge)), name)
     if name == "steps":
         require(step_model, "The step reward needs a `step_model`, such as `pluralign run process` trains.")
-        record_model(roster.run, locate(step_model, needs="model"))
-        model = Deferred(partial(load_step_model, step_model, roster.placement))
+        record_model(session.run, locate(step_model, needs="model"))
+        model = Deferred(partial(load_step_model, step_model, session.placement))
         return _named(StepReward(partial(steps, model), split=split_steps), name)
     plain: dict[str, Reward] = {"early": early, "perspective": perspective}
     if name not in plain:
@@ -217,15 +217,15 @@ class Tradeoff:
         record_data(self.run, [self.data])
         self.template = make_template(True, self.answer_style, choices=self.split.train)
         self.template.check([*self.split.train, *self.split.test])
-        self.roster = Roster(self.run, self.tuning.placement)
-        self.roster.declare(self.model, weights_for="Training")
+        self.session = ModelPool(self.run, self.tuning.placement)
+        self.session.declare(self.model, weights_for="Training")
         models = [self.model, *[self.step_model] * bool(self.step_model and "steps" in self.rewards)]
-        fitting = partial(self.roster.that_fit, models, asked=self.template.fullest)
+        fitting = partial(self.session.drop_too_long, models, asked=self.template.fullest)
         room = 2 * self.grpo.max_new_tokens  # a reply is read again with words added to each step
         self.split = self.split.sifted(lambda part, choices: fitting(f"{part} items", choices, room=room))
         self.worked = [choice for choice in self.split.train if choice.rationale]
         require(self.worked or not self.warm_start, "warm_start needs a `rationale` column. Add one, or turn it off.")
-        made = {name: reasoning_reward(self.roster, name, self.judge, self.step_model) for name in self.rewards}
+        made = {name: reasoning_reward(self.session, name, self.judge, self.step_model) for name in self.rewards}
         self.mixes = {
             f"{name.rpartition(':')[2]} at {w:g}": (made[name], w) for name, w in product(made, sorted(self.weights))
         }
@@ -240,7 +240,7 @@ class Tradeoff:
         if method == "start":
             train = partial(train_sft, reasoning=True, answer_style=self.answer_style)
             return train_once(
-                self.roster, method, train, self.model, self.worked, self.supervised, self.tuning, self.template
+                self.session, method, train, self.model, self.worked, self.supervised, self.tuning, self.template
             )
         name, rewards, weights = "grpo", list[Reward]([correct]), [1.0]
         if method in self.mixes:
@@ -248,7 +248,7 @@ class Tradeoff:
             name, rewards, weights = method, [correct, reward], [1.0, weight]
         train = partial(train_grpo, rewards=rewards, reward_weights=weights, answer_style=self.answer_style)
         start, key = self.trained("start"), (self.template, self.judge, self.step_model, self.run.record["functions"])
-        return train_once(self.roster, name, train, start, self.split.train, self.grpo, self.tuning, *key)
+        return train_once(self.session, name, train, start, self.split.train, self.grpo, self.tuning, *key)
 
     def _rows(self, method: str) -> list[dict[str, Any]]:
         model, sampling, test = self.trained(method), Sampling(self.grpo.max_new_tokens), self.split.test
@@ -257,7 +257,7 @@ class Tradeoff:
 
         def compute(_: int, chunk: Sequence[Choice]) -> list[dict[str, Any]]:
             say(f"{method}: testing")
-            return examine(Policy(self.roster.get(model), self.template, sampling), chunk)
+            return examine(Policy(self.session.get(model), self.template, sampling), chunk)
 
         return self.run.in_chunks("examined", [revision_of(model), self.template, sampling], test, compute)
 

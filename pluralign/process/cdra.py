@@ -22,7 +22,7 @@ from ..data.chains import Chain
 from ..data.requests import Request
 from ..lm.language_model import Chat
 from ..lm.loading import Placement, load_tokenizer, locate
-from ..lm.model_pool import Prompter, Speaker, is_served, load_speaker
+from ..lm.model_pool import ChatModel, Prompter, is_served, load_speaker
 from ..lm.parsing import step_parts
 from ..lm.sampling import Sampling
 from ..lm.served import ServedLM
@@ -85,7 +85,7 @@ def _read(text: str) -> tuple[str, float]:
 class Critic:
     """A model and its rubric."""
 
-    model: Speaker
+    model: ChatModel
     rubric: str = make_rubric()
     mode: str = "critique"
     max_new_tokens: int = 512
@@ -188,7 +188,7 @@ def as_chain(request: Request, steps: Sequence[str]) -> Chain:
 
 
 def respond(
-    model: Speaker, requests: Sequence[Request], sampling: Sampling, defensive: bool = True, seed: int = 0
+    model: ChatModel, requests: Sequence[Request], sampling: Sampling, defensive: bool = True, seed: int = 0
 ) -> list[Chain]:
     """The model's reply to each request. One without step markers is one step."""
     replies = model.sample([policy_prompt(model.chat, request, defensive) for request in requests], sampling, seed=seed)

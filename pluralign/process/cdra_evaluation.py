@@ -21,7 +21,7 @@ from ..core.files import fingerprint
 from ..data.chains import Chain
 from ..data.requests import NOTED, Request
 from ..lm.judges import Judge
-from ..lm.model_pool import Speaker, choose
+from ..lm.model_pool import ChatModel, choose
 from ..lm.parsing import Template, lead_up
 from .cdra import Scorer, as_chain
 from .critique_data import wrong_option
@@ -353,7 +353,7 @@ _TEMPLATE = Template(
 )
 
 
-def pick_options(model: Speaker, requests: Sequence[Request]) -> list[bool]:
+def pick_options(model: ChatModel, requests: Sequence[Request]) -> list[bool]:
     """PrefEval's multiple-choice test: whether the likeliest letter is the right one."""
     prompts = [model.chat.prompt(r.turns(_TEMPLATE.message(r.question, r.options, None))) for r in requests]
     picked = choose(model, prompts, [_TEMPLATE.labels(r.options) for r in requests], list(map(lead_up, prompts)))

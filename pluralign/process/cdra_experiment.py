@@ -27,7 +27,7 @@ from ..data.requests import Request, split_requests
 from ..lm.judges import run_judge
 from ..lm.language_model import Messages
 from ..lm.loading import Deferred
-from ..lm.model_pool import Speaker, is_served, revision_of
+from ..lm.model_pool import ChatModel, is_served, revision_of
 from ..lm.reward_model import load_step_model
 from ..lm.sampling import Sampling
 from pluralign.process.cdra import (
@@ -89,12 +89,12 @@ def grown_chains(
 
     def write(k: int, buds: Sequence[Bud]) -> list[str | None]:
         say(f"The teacher writes {len(buds)} steps")
-        return propose(shop.roster.get(teacher), buds, sampling, seed + k)
+        return propose(shop.session.get(teacher), buds, sampling, seed + k)
 
     def review(_: int, chains: Sequence[Chain]) -> list[dict[str, Any]]:
         say(f"The teacher critiques {len(chains)} steps")
         critic = Critic(
-            shop.roster.get(teacher), rubric, "written" if is_served(teacher) else "critique", max_new_tokens
+            shop.session.get(teacher), rubric, "written" if is_served(teacher) else "critique", max_new_tokens
         )
         return list(map(asdict, critic.review(chains, last_only=True)))
 
@@ -229,14 +229,14 @@ class Pipeline:
         self.shop, self.own = shop, own
         self._chains: dict[bool, list[Chain]] = {}
         shop.tuning.check(own.critic, own.policy, own.grpo)
-        shop.roster.declare(own.model, weights_for="Training")
-        self.train = self.that_fit("training requests", train)
+        shop.session.declare(own.model, weights_for="Training")
+        self.train = self.drop_too_long("training requests", train)
         self._roots: list[Request] = []  # of the teacher's trees
         if "tree" in own.sources:
-            shop.roster.declare(own.teacher)
+            shop.session.declare(own.teacher)
             room = (len(own.growth.tasks) + 1) * own.grpo.max_new_tokens  # a full path, and a critique of it
             roots = self.train[: own.tree_requests or None]
-            self._roots = shop.roster.that_fit([own.teacher], "requests for trees", roots, _for_teacher, room)
+            self._roots = shop.session.drop_too_long([own.teacher], "requests for trees", roots, _for_teacher, room)
         usable = "options" not in own.sources or option_chains(self.train)
         require(usable, "The source `options` needs requests with an explanation and options. Try the source `tree`.")
         files = [source for source in own.sources if source not in ("options", "tree")]
@@ -248,9 +248,11 @@ class Pipeline:
             "`tree`, or set `critic_mode` to `direct`, which writes none.",
         )
 
-    def that_fit(self, what: str, requests: Sequence[Request]) -> list[Request]:
+    def drop_too_long(self, what: str, requests: Sequence[Request]) -> list[Request]:
         """The requests that leave room for a reply, and for a critique of that."""
-        return self.shop.roster.that_fit([self.own.model], what, requests, _fullest, 2 * self.own.grpo.max_new_tokens)
+        return self.shop.session.drop_too_long(
+            [self.own.model], what, requests, _fullest, 2 * self.own.grpo.max_new_tokens
+        )
 
     def chains(self, defensive: bool = True) -> list[Chain]:
         """Stage 1: the critique data."""
@@ -324,9 +326,9 @@ class Assessment:
         self, pipeline: Pipeline, tests: Mapping[str, Sequence[Request]], replies: int, judge: str = ""
     ) -> None:
         self.pipeline, self.shop, self.limit = pipeline, pipeline.shop, replies or None
-        self.tests = {data: pipeline.that_fit(f"test requests of {data}", own) for data, own in tests.items()}
+        self.tests = {data: pipeline.drop_too_long(f"test requests of {data}", own) for data, own in tests.items()}
         self._long = {request for data, own in tests.items() for request in set(own) - set(self.tests[data])}
-        self.judge = run_judge(self.shop.roster, judge) if judge else None
+        self.judge = run_judge(self.shop.session, judge) if judge else None
         answered = {data: [r for r in own if r.answer is not None] for data, own in self.tests.items()}
         self.known = {data: own for data, own in answered.items() if own}
         self.rewards = list(dict.fromkeys(["cdra", *(name for name in pipeline.own.methods if name in REWARDS)]))
@@ -341,7 +343,7 @@ class Assessment:
 
         def compute(_: int, chains: Sequence[Chain]) -> list[Any]:
             say(f"{method}: scoring {len(chains)} chains")
-            self.shop.roster.unload()
+            self.shop.session.unload()
             return list(scorer(chains))
 
         return lambda chains: self.shop.run.in_chunks("scores", key, chains, compute, 512)
@@ -371,7 +373,7 @@ class Assessment:
     ) -> list[Any]:
         def compute(_: int, chunk: Sequence[Request]) -> list[Any]:
             say(f"{Path(folder).name}: {task} for {len(chunk)} requests")
-            return ask(self.shop.roster.get(folder), chunk)
+            return ask(self.shop.session.get(folder), chunk)
 
         return self.shop.run.in_chunks(task, [revision_of(folder), self.shop.tuning.placement, key], requests, compute)
 
@@ -380,7 +382,7 @@ class Assessment:
         grpo, seed, defensive = self.pipeline.own.grpo, self.shop.tuning.seed, method != "cdra_undefended"
         sampling = Sampling(grpo.max_new_tokens, grpo.temperature, grpo.top_p)
 
-        def ask(model: Speaker, chunk: Sequence[Request]) -> list[dict[str, Any]]:
+        def ask(model: ChatModel, chunk: Sequence[Request]) -> list[dict[str, Any]]:
             return list(map(asdict, respond(model, chunk, sampling, defensive, seed)))
 
         folder = self.pipeline.imitator(defensive) if before_grpo else self.pipeline.policy(method)

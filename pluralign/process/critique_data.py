@@ -19,7 +19,7 @@ from ..core.errors import require
 from ..core.files import fingerprint
 from ..data.chains import Chain
 from ..data.requests import Request
-from ..lm.model_pool import Speaker
+from ..lm.model_pool import ChatModel
 from ..lm.parsing import split_steps, step_parts
 from ..lm.sampling import Sampling
 
@@ -71,7 +71,7 @@ class Bud(NamedTuple):
     task: str
 
 
-def propose(teacher: Speaker, buds: Sequence[Bud], sampling: Sampling, seed: int = 0) -> list[str | None]:
+def propose(teacher: ChatModel, buds: Sequence[Bud], sampling: Sampling, seed: int = 0) -> list[str | None]:
     """The teacher's next step for each bud; None if it wrote none, or the token limit cut it."""
     prompts = [
         teacher.chat.prompt(

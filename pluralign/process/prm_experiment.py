@@ -20,7 +20,7 @@ from ..core.files import fingerprint
 from ..data.chains import Chain, Chains
 from ..data.splits import split_chains, subsample
 from ..lm.loading import locate
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.reward_model import load_step_model
 from ..lm.sampling import Sampling
 from .search import Solver, beam_search, chain_score, grade_choices, label_by_rollouts
@@ -64,11 +64,11 @@ class Pools:
             practice=_distinct(_unseen(practice, *self.tests.values()), to_practise, seed),
         )
 
-    def that_fit(self, roster: Roster, model: str, solver: str, room: int) -> "Pools":
+    def drop_too_long(self, session: ModelPool, model: str, solver: str, room: int) -> "Pools":
         """The chains that fit the reward `model`, and the problems that leave `room` in it and in the `solver`."""
-        scored = partial(roster.that_fit, [model], asked=_whole_text)
+        scored = partial(session.drop_too_long, [model], asked=_whole_text)
         models = [model, solver] if self.problems or self.practice else []
-        solved = partial(roster.that_fit, models, asked=lambda chain: chain.prompt, room=room)
+        solved = partial(session.drop_too_long, models, asked=lambda chain: chain.prompt, room=room)
         return Pools(
             scored("training chains", self.train),
             scored("validation chains", self.validation),
@@ -161,10 +161,10 @@ class SupervisionStudy:
         if problems:
             pools = pools.with_problems(problems, own.problems, own.rollout_problems, own.split_seed)
         if pools.problems or pools.practice:
-            shop.roster.declare(own.solver)
+            shop.session.declare(own.solver)
         # A rollout goes on from a whole solution, and a beam has up to eight steps, each a third as long as one.
         room = (3 if own.beam_problems else 2) * own.sampling.max_new_tokens
-        pools = pools.that_fit(shop.roster, own.model, own.solver, room)
+        pools = pools.drop_too_long(shop.session, own.model, own.solver, room)
         self.train, self.validation, self.tests = pools.train, pools.validation, pools.tests
         self.problems, self.practice = pools.problems, pools.practice
 
@@ -176,7 +176,7 @@ class SupervisionStudy:
 
         def compute(k: int, chunk: Sequence[Chain]) -> list[dict[str, Any]]:
             say(f"The solver: {task} ({len(chunk)} more)")
-            solver = Solver(self.shop.roster.get(own.solver), own.sampling)
+            solver = Solver(self.shop.session.get(own.solver), own.sampling)
             return [{"chains": list(map(asdict, work(solver, chunk, seed + k))), "tally": dict(solver.tally)}]
 
         inputs = [task, own, revision_of(own.solver), self.shop.tuning.placement, seed, key]

@@ -23,7 +23,7 @@ from ..core.files import fingerprint
 from ..data.chains import Chain
 from ..data.choices import normal
 from ..lm.language_model import Completion
-from ..lm.model_pool import Speaker
+from ..lm.model_pool import ChatModel
 from ..lm.parsing import split_answer, split_steps
 from ..lm.sampling import Sampling
 from ..stats.comparisons import mean_rows
@@ -58,7 +58,7 @@ def is_right(text: str, target: str) -> bool:
 class Solver:
     """A model that solves problems with a step on each line. A problem is any chain with a `target`."""
 
-    model: Speaker
+    model: ChatModel
     sampling: Sampling
     tally: Counter[str] = field(default_factory=Counter)  # of what it has `written`, and of that how much was `cut`
 

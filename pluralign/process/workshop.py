@@ -17,7 +17,7 @@ from ..core.console import say
 from ..data.chains import Chain
 from ..data.choices import Records
 from ..lab.run import Run
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.reward_model import load_step_model
 from ..train.jobs import Tuning
 from ..train.saving import read_about
@@ -28,7 +28,7 @@ class Workshop:
     """What both step experiments need from a run."""
 
     def __init__(self, run: Run, tuning: Tuning) -> None:
-        self.run, self.tuning, self.roster = run, tuning, Roster(run, tuning.placement)
+        self.run, self.tuning, self.session = run, tuning, ModelPool(run, tuning.placement)
         self.data: dict[str, Records[Any]] = {}
         self.notes: dict[str, None] = {}  # for the page, each once
         self.updates: dict[str, int] = {}  # of each model that was trained
@@ -57,7 +57,7 @@ class Workshop:
 
         `key` stands for whatever in `more` decides the result.
         """
-        folder = train_once(self.roster, name, partial(train, **more), start, data, settings, self.tuning, key)
+        folder = train_once(self.session, name, partial(train, **more), start, data, settings, self.tuning, key)
         log = pd.DataFrame(read_about(folder)["log"])
         self.updates[name] = int(log.step.iloc[-1])
         if "completions/clipped_ratio" in log and (cut := log["completions/clipped_ratio"].mean()):
@@ -71,7 +71,7 @@ class Workshop:
 
         def compute(_: int, chunk: Sequence[Chain]) -> list[list[float]]:
             say(f"{Path(model).name}: scoring {len(chunk)} chains")
-            self.roster.unload()
+            self.session.unload()
             return load_step_model(model, self.tuning.placement).score_chains(chunk)
 
         key = [revision_of(model), self.tuning.placement]

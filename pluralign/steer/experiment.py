@@ -21,7 +21,7 @@ from ..core.files import fingerprint
 from ..data.choices import Choice, Choices, normal
 from ..data.load import load_choices
 from ..data.splits import Split, subsample
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lab.run import Run
 from ..lm.judges import Judge, run_judge, run_moderator
 from ..lm.parsing import without_answers
@@ -51,7 +51,7 @@ class Study:
         self.methods = methods or Methods(run, split, recipe, data)
         self.has_perspectives = len({normal(choice.perspective) for choice in whole if choice.perspective}) > 1
         swapped = controls.swapped(split.test, whole) if self.has_perspectives else []
-        test = self.methods.that_fit(f"test items of {whole.source.name}", split.test, swapped)
+        test = self.methods.drop_too_long(f"test items of {whole.source.name}", split.test, swapped)
         self.split = replace(split if methods else self.methods.split, test=test)
 
     def _replies(self, label: str, plan: Plan, choices: Sequence[Choice]) -> list[Reply]:
@@ -67,7 +67,7 @@ class Study:
             chunk = self.methods.as_asked(plan, chunk)
             return list(map(asdict, self.methods.policy(plan).answer(chunk, seed + k)))
 
-        inputs, size = [plan.key, self.methods.roster.placement, seed], 384 if plan.template.reasoning else 1536
+        inputs, size = [plan.key, self.methods.session.placement, seed], 384 if plan.template.reasoning else 1536
         rows = dict(zip(distinct, self.run.in_chunks("replies", inputs, distinct, compute, size), strict=True))
         return [Reply(**rows[choice]) for choice in asked]
 
@@ -171,7 +171,7 @@ class Study:
         for name, about in self._abouts().items():
             notes += [f"{name}: {note}." for note in about["notes"]]
             if batches := [entry for entry in about["log"] if "reward" in entry]:
-                log, start = pd.DataFrame(batches), public(self.methods.start(name))
+                log, start = pd.DataFrame(batches), redact(self.methods.start(name))
                 ties, lengths = log["frac_reward_zero_std"].mean(), log["completions/mean_length"]
                 notes.append(
                     f"{name}: started from {start}. {ties:.0%} of groups had equal rewards, and so taught nothing. "
@@ -253,10 +253,10 @@ class Traces:
         forced: bool = False,
     ) -> None:
         require(limit >= 0, f"The number of traces to analyse cannot be negative, as {limit} is; 0 is none.")
-        self.study, self.early, self.forced, roster = study, early, forced, study.methods.roster
+        self.study, self.early, self.forced, session = study, early, forced, study.methods.session
         self.choices = subsample(study.split.test, limit) if limit else []
-        self.judge = run_judge(roster, judge) if judge and limit else None
-        self.moderator = run_moderator(roster, moderator) if moderator and limit else None
+        self.judge = run_judge(session, judge) if judge and limit else None
+        self.moderator = run_moderator(session, moderator) if moderator and limit else None
 
     def _early(self, early: Early, plan: Plan, choices: Sequence[Choice], replies: Sequence[Reply]) -> pd.DataFrame:
         def compute() -> list[dict[str, Any]]:

@@ -17,11 +17,11 @@ from ..core.errors import require, unknown
 from ..core.files import fingerprint
 from ..data.choices import Choice
 from ..data.splits import Split, subsample
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lab.run import Run, is_function, use_function
 from ..lm.language_model import Chat, Messages
 from ..lm.loading import load_tokenizer, locate
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import Template
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -145,25 +145,25 @@ class Methods:
     def __init__(self, run: Run, split: Split, recipe: Recipe, data: str = "") -> None:
         self.run, self.split, self.recipe, self.data = run, split, recipe, data
         self.names = recipe.chosen(split)
-        self.roster = Roster(run, recipe.tuning.placement)
+        self.session = ModelPool(run, recipe.tuning.placement)
         make_template(False, recipe.answer_style).check([*split.train, *split.validation, *split.test])
         starts = [start for start in map(recipe.start_of, self.names) if start]
         trained = any(name not in PROMPTED for name in self.names)
         named = [start for start in starts if start not in (FORMAT, *SUPERVISED)]
         self._models = list(dict.fromkeys([recipe.model, *named]))
         for name in self._models:
-            self.roster.declare(name, weights_for="Training" * trained)
+            self.session.declare(name, weights_for="Training" * trained)
         teachers = [recipe.teacher] * ("sft_synthetic" in [*self.names, *starts])
         for name in teachers:
-            self.roster.declare(name)
+            self.session.declare(name)
         if "modular" in self.names:
-            self.commentators = Commentators(self.roster, recipe.model, recipe.commentators, recipe.comment_tokens)
+            self.commentators = Commentators(self.session, recipe.model, recipe.commentators, recipe.comment_tokens)
         self._rewards = [self._reward(spec) for spec in recipe.rewards]
 
         reasons = set(self.names) - {"direct", "sft", "modular"}
         self._room = recipe.max_new_tokens * bool(reasons)
         self._template = make_template(True, recipe.answer_style, choices=split.train)
-        fitting = partial(self.roster.that_fit, asked=self._template.fullest, room=self._room)
+        fitting = partial(self.session.drop_too_long, asked=self._template.fullest, room=self._room)
         if trained or "few_shot" in self.names:
             train = fitting(self._models, "training items", split.train)
             train = fitting(teachers, "training items", train, room=self._room + 64)  # for its hint and guidance
@@ -171,7 +171,7 @@ class Methods:
         if trained and recipe.curve_items:  # otherwise no model reads them
             self.split = replace(self.split, validation=fitting(self._models, "validation items", split.validation))
 
-    def that_fit(self, what: str, choices: Sequence[Choice], swapped: Sequence[Choice]) -> list[Choice]:
+    def drop_too_long(self, what: str, choices: Sequence[Choice], swapped: Sequence[Choice]) -> list[Choice]:
         """The test items that every method can take, with their own perspectives and with the `swapped` ones."""
         shots = self.plan("few_shot").shots if "few_shot" in self.names else ()
         what += " after few_shot's examples" * bool(shots)
@@ -184,7 +184,7 @@ class Methods:
         models, room = self._models, self._room
         if "modular" in self.names:
             models, room = [*models, *self.commentators.models], max(room, self.commentators.room)
-        return self.roster.that_fit(models, what, choices, asked, room)
+        return self.session.drop_too_long(models, what, choices, asked, room)
 
     def _reward(self, spec: str) -> Callable[..., Any]:
         if spec == "correct":
@@ -195,14 +195,14 @@ class Methods:
 
     def policy(self, plan: Plan) -> Policy:
         """The policy that `plan` describes."""
-        return Policy(self.roster.get(plan.model), plan.template, plan.sampling, plan.shots, plan.votes)
+        return Policy(self.session.get(plan.model), plan.template, plan.sampling, plan.shots, plan.votes)
 
     def as_asked(self, plan: Plan, choices: Sequence[Choice]) -> Sequence[Choice]:
         """The choices as that policy sees them: for `modular`, each with a comment."""
         if not plan.commentators:
             return choices
         comments = self.commentators.on([choice.question for choice in choices])
-        return with_fitting_comment(self.roster.get(plan.model), choices, comments)
+        return with_fitting_comment(self.session.get(plan.model), choices, comments)
 
     def plan(self, method: str) -> Plan:
         """How `method` answers, after any training that it needs."""
@@ -230,7 +230,7 @@ class Methods:
         if start == FORMAT:
             template = make_template(True, recipe.answer_style, choices=train)
             return format_start(
-                self.roster, recipe.model, train, template, recipe.grpo, recipe.supervised, recipe.tuning
+                self.session, recipe.model, train, template, recipe.grpo, recipe.supervised, recipe.tuning
             )
         return str(self.trained(start)) if start in SUPERVISED else start
 
@@ -246,10 +246,10 @@ class Methods:
             given: list[Any] = [recipe.supervised, recipe.tuning, own]
         else:
             train = partial(train_grpo, rewards=self._rewards, reward_weights=recipe.reward_weights, **own)
-            files = [self.run.record["functions"].get(public(spec)) for spec in recipe.rewards]
+            files = [self.run.record["functions"].get(redact(spec)) for spec in recipe.rewards]
             given = [recipe.grpo, recipe.tuning, own, recipe.rewards, files, recipe.reward_weights]
         about = {"data": self.data, "notes": notes}
-        return Path(train_once(self.roster, method, train, start, choices, *given, about=about))
+        return Path(train_once(self.session, method, train, start, choices, *given, about=about))
 
     def _training_items(self, method: str) -> tuple[list[Choice], list[str]]:
         """What `method` trains on, and a note if that is not every training item."""
@@ -270,10 +270,10 @@ class Methods:
 
         def ask(k: int, chunk: Sequence[Choice]) -> list[dict[str, Any]]:
             say("sft_synthetic: the teacher writes traces")
-            teacher = self.roster.get(recipe.teacher)
+            teacher = self.session.get(recipe.teacher)
             return list(map(asdict, teach(teacher, student, chunk, recipe.answer_style, sampling, seed + k, *wording)))
 
-        models = [revision_of(recipe.teacher), revision_of(recipe.model), self.roster.placement]
+        models = [revision_of(recipe.teacher), revision_of(recipe.model), self.session.placement]
         inputs = [models, recipe.answer_style, sampling, seed, wording]
         rows = self.run.in_chunks("traces", inputs, items, ask)
         taught, outcomes = with_traces(items, [Trace(**row) for row in rows])

@@ -16,7 +16,7 @@ import numpy as np
 from ..core.console import say
 from ..core.errors import require
 from ..data.choices import LETTERS, Choice
-from ..lm.model_pool import Roster, Speaker, revision_of
+from ..lm.model_pool import ChatModel, ModelPool, revision_of
 from ..lm.parsing import Template
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -33,7 +33,7 @@ NO_COMMENT = "(no comment)"
 
 
 def write_comments(
-    lm: Speaker, questions: Sequence[str], personas: Sequence[str], max_new_tokens: int
+    lm: ChatModel, questions: Sequence[str], personas: Sequence[str], max_new_tokens: int
 ) -> list[list[str]]:
     """Each persona's comment on each question. An empty persona speaks for the model itself."""
     prompts = [
@@ -51,7 +51,7 @@ def write_comments(
 class Commentators:
     """A run's commentators. They are checked now and loaded when needed, and the run keeps their comments."""
 
-    roster: Roster
+    session: ModelPool
     model: str  # plays the personas
     names: Sequence[str] = ()  # empty for `PERSONAS`
     max_new_tokens: int = 160
@@ -61,7 +61,7 @@ class Commentators:
         require(fine, f"Modular Pluralism needs 2 to {len(LETTERS)} different commentators, not {list(self.names)}.")
         Sampling(self.max_new_tokens)
         for model in self.models:
-            self.roster.declare(model)
+            self.session.declare(model)
 
     @property
     def models(self) -> list[str]:
@@ -88,19 +88,19 @@ class Commentators:
 
     def _write(self, model: str, personas: Sequence[str], _: int, questions: Sequence[str]) -> list[list[str]]:
         say(f"modular: commenting on {len(questions)} questions")
-        return write_comments(self.roster.get(model), questions, personas, self.max_new_tokens)
+        return write_comments(self.session.get(model), questions, personas, self.max_new_tokens)
 
     def on(self, questions: Sequence[str]) -> list[list[str]]:
         """The comments on each question."""
         said: dict[str, list[str]] = {question: [] for question in questions}
         for model, personas in self._cast().items():
-            inputs = [revision_of(model), self.roster.placement, personas, self.max_new_tokens]
-            written = self.roster.run.in_chunks("comments", inputs, list(said), partial(self._write, model, personas))
+            inputs = [revision_of(model), self.session.placement, personas, self.max_new_tokens]
+            written = self.session.run.in_chunks("comments", inputs, list(said), partial(self._write, model, personas))
             for question, own in zip(said, written, strict=True):
                 said[question] += own
         comments = [comment for own in said.values() for comment in own]
         if missing := comments.count(NO_COMMENT):
-            self.roster.run.note(
+            self.session.run.note(
                 f"modular: left out {missing} of {len(comments)} comments, which were empty or did not end "
                 f"within comment_tokens={self.max_new_tokens}."
             )
@@ -120,7 +120,7 @@ def _commented(choice: Choice, comment: str) -> Choice:
     return replace(choice, question=f"{choice.question}\nA comment to draw on: {comment}")
 
 
-def with_fitting_comment(lm: Speaker, choices: Sequence[Choice], comments: Comments) -> list[Choice]:
+def with_fitting_comment(lm: ChatModel, choices: Sequence[Choice], comments: Comments) -> list[Choice]:
     """Each choice with the comment that the model picks for its perspective. Without a pick it gets them all."""
     asked = {
         k: Choice(choice.id, choice.question, tuple(own), perspective=choice.perspective)

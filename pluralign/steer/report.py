@@ -156,7 +156,7 @@ def summary(metrics: pd.DataFrame) -> str:
     return "\n".join([table.to_string(), "", *findings(metrics)])
 
 # %% ../../nbs/steer/report.ipynb #a239905a
-_BASELINES_FIGURES = {"majority": ("majority class", "--"), "bag_of_words": ("bag of words", ":")}
+_REFERENCE_LINES = {"majority": ("majority class", "--"), "bag_of_words": ("bag of words", ":")}
 
 
 def _methods(metrics: pd.DataFrame) -> list[str]:
@@ -164,7 +164,7 @@ def _methods(metrics: pd.DataFrame) -> list[str]:
 
 
 def _reference_lines(ax: Axes, metrics: pd.DataFrame, test: str = "questions") -> None:
-    for method, (label, dashes) in _BASELINES_FIGURES.items():
+    for method, (label, dashes) in _REFERENCE_LINES.items():
         accuracy = select(metrics, "accuracy", method=method, test=test).value.item()
         ax.axvline(accuracy, color="0.3", ls=dashes, label=label)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ..data.choices import Choice
 from ..lm.language_model import Chat, Completion
-from ..lm.model_pool import Speaker
+from ..lm.model_pool import ChatModel
 from ..lm.parsing import lead_up, read_reply, split_answer
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -50,7 +50,7 @@ def _justification(reply: Completion) -> Trace:
 
 
 def teach(
-    teacher: Speaker,
+    teacher: ChatModel,
     student: Chat,
     choices: Sequence[Choice],
     answer_style: str,

@@ -28,7 +28,7 @@ from ..data.splits import subsample
 from ..lab.run import T
 from ..lm.language_model import Chat, Completion, load_lm
 from ..lm.loading import load_tokenizer, locate
-from ..lm.model_pool import Roster, revision_of
+from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import Template, lead_up, read_reply, split_answer, split_steps
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -286,7 +286,7 @@ _PROBED, _TAUGHT, _UPDATES = 32, 64, 24
 
 
 def format_start(
-    roster: Roster,
+    session: ModelPool,
     model: str,
     choices: Sequence[Choice],
     template: Template,
@@ -295,16 +295,16 @@ def format_start(
     tuning: Tuning,
 ) -> str:
     """`model` if it answers in the format already, and otherwise the folder of a model that was taught to."""
-    run, sampling = roster.run, Sampling(grpo.max_new_tokens, grpo.temperature, grpo.top_p)
+    run, sampling = session.run, Sampling(grpo.max_new_tokens, grpo.temperature, grpo.top_p)
     probed, taught = (subsample(choices, n, tuning.seed) for n in (_PROBED, _TAUGHT))
 
     def stage(name: str, of: str, compute: Callable[[Policy], T]) -> T:
         def loaded() -> T:
             say("grpo: preparing its start")
-            return compute(Policy(roster.get(of), template, sampling))
+            return compute(Policy(session.get(of), template, sampling))
 
         return run.stage(
-            name, [revision_of(of), roster.placement, template, sampling, probed, taught, tuning.seed], loaded
+            name, [revision_of(of), session.placement, template, sampling, probed, taught, tuning.seed], loaded
         )
 
     answered = partial(share_answered, choices=probed, seed=tuning.seed)
@@ -318,7 +318,7 @@ def format_start(
     ]
     epochs = _UPDATES * min(supervised.batch_size, len(examples)) / len(examples)
     settings, about = replace(supervised, epochs=epochs, answer_weight=1.0), describe(taught, template, None)
-    start = train_once(roster, FORMAT, fine_tune, model, examples, settings, tuning, about=about)
+    start = train_once(session, FORMAT, fine_tune, model, examples, settings, tuning, about=about)
     after = stage("answered", start, answered)
     run.note(f"{note}. It was taught the format alone, and then gave one in {after:.0%}. GRPO starts from that model.")
     return start

@@ -26,7 +26,7 @@ from ..core.errors import UserError, require, unknown
 from ..core.files import fingerprint
 from ..data.cells import DEPTH, Limit
 from ..lab.parameters import Experiment, find_experiment, resolve, shipped
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lab.run import RUN_FORMAT, RUN_VARIABLE, Run
 from ..lab.runner import run_notebook
 
@@ -47,7 +47,7 @@ class Point:
 
 
 def _label(value: Any) -> str:
-    return ",".join(map(_label, value)) if isinstance(value, list) else str(public(value))
+    return ",".join(map(_label, value)) if isinstance(value, list) else str(redact(value))
 
 
 def _levels(experiment: Experiment, axis: str, values: Any) -> dict[str, dict[str, Any]]:
@@ -193,12 +193,12 @@ class Sweep:
         self._runs = {
             fingerprint(defaults | run.launch["parameters"]): run  # a later release may have added parameters
             for run in (Run(path.parent) for path in sorted(self.folder.glob("*/run.json")))
-            if run.record["experiment"] == public(grid.experiment)
+            if run.record["experiment"] == redact(grid.experiment)
         }
 
     def run_of(self, point: Point) -> Run | None:
         """A point's run, if it has one. One whose `work/` is gone remembers only the ends of its paths."""
-        return self._runs.get(fingerprint(point.parameters)) or self._runs.get(fingerprint(public(point.parameters)))
+        return self._runs.get(fingerprint(point.parameters)) or self._runs.get(fingerprint(redact(point.parameters)))
 
     def unfinished(self) -> list[Point]:
         """The points that have not started, are under way, or have failed."""

@@ -24,10 +24,10 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from ..core.errors import require
 from ..data.pairs import Pair
 from ..lm.loading import Origin, load_tokenizer, locate
-from ..lm.reward_checkpoints import Calling, load_classifier, load_reward_weights
+from ..lm.reward_checkpoints import RewardHeadSpec, load_classifier, load_reward_weights
 from ..lm.reward_model import Encoded, RewardModel, last_token_head, reward_layout, reward_outputs
 from .jobs import Job, Tuning, adapt, fitting, lora_config, training_order
-from .trl_bridge import notice, trainer_obstacle
+from .trl_bridge import notice, trainer_fallback_reason
 
 # %% ../../nbs/train/bradley_terry.ipynb #85c12a90
 _TYPES = ("chosen_types", "rejected_types")
@@ -52,12 +52,12 @@ class TreeRewardTrainer(trl.RewardTrainer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        obstacle = trainer_obstacle(self)
-        self.layout = None if obstacle else reward_layout(self.model)
-        if obstacle:
-            notice(f"TRL's own forward pass runs, because of {obstacle}.")
-        elif self.layout and self.layout.obstacle and last_token_head(self.model) is not None:
-            notice(f"This model runs in padded batches: {self.layout.obstacle}.")
+        fallback_reason = trainer_fallback_reason(self)
+        self.layout = None if fallback_reason else reward_layout(self.model)
+        if fallback_reason:
+            notice(f"TRL's own forward pass runs, because of {fallback_reason}.")
+        elif self.layout and self.layout.fallback_reason and last_token_head(self.model) is not None:
+            notice(f"This model runs in padded batches: {self.layout.fallback_reason}.")
         self.data_collator: Any = _WithTypes(self.data_collator)
 
     def _set_signature_columns_if_needed(self) -> None:
@@ -97,7 +97,7 @@ def trainable_classifier(origin: Origin, tuning: Tuning) -> RewardModel:
     set_seed(tuning.seed)
     fresh: set[str] = set()
     if origin.base:
-        model = load_reward_weights(origin, Calling(), tuning.weights, trainable=True)
+        model = load_reward_weights(origin, RewardHeadSpec(), tuning.weights, trainable=True)
     else:
         model, fresh = load_classifier(origin, tuning.weights, num_labels=1)
     config = lora_config(tuning.lora_rank, "SEQ_CLS")
@@ -119,7 +119,7 @@ def _rows(job: Job[RewardModel], pairs: Sequence[Pair], max_length: int) -> list
         rows.append({"text": str(pair.prompt), **row})
         lengths.append(max(len(a.tokens), len(b.tokens)))
     names = (pair.id or f"pair {k + 1}" for k, pair in enumerate(pairs))
-    return [rows[k] for k in job.that_fit("pairs", names, lengths, max_length)]
+    return [rows[k] for k in job.drop_too_long("pairs", names, lengths, max_length)]
 
 # %% ../../nbs/train/bradley_terry.ipynb #1190619f
 def stalled(log: Sequence[dict[str, Any]]) -> str:

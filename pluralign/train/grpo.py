@@ -30,13 +30,19 @@ from trl.trainer.utils import is_async_callable
 from ..core.errors import require
 from ..core.identity import code_identity
 from ..lm.language_model import LM, Chat
-from ..lm.loading import halving, locate, no_hub_kernels
+from ..lm.loading import locate, no_hub_kernels, retry_on_oom
 from ..lm.multi_gpu import is_sharded, whole_copy
 from ..lm.sampling import Sampling, sample_tokens
 from ..lm.shapes import count_weights
 from .jobs import Job, Monitor, Tuning, fitting, trainable_lm, witnessed
 from .step_rewards import StepReward, step_advantages
-from .trl_bridge import first_obstacle, fused_scores, notice, trainer_layout, trainer_obstacle
+from pluralign.train.trl_bridge import (
+    first_fallback_reason,
+    fused_scores,
+    notice,
+    trainer_fallback_reason,
+    trainer_layout,
+)
 
 # %% ../../nbs/train/grpo.ipynb #b8a8e703
 def constant_groups(rewards: Tensor, group_size: int) -> Tensor:
@@ -71,17 +77,19 @@ class TreeGRPOTrainer(trl.GRPOTrainer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        obstacle = trainer_obstacle(self)
+        fallback_reason = trainer_fallback_reason(self)
         if self.use_vllm and getattr(self.vllm_generation, "return_sampling_mask", False):
-            obstacle = obstacle or "vLLM's sampling mask"
-        self.layout = trainer_layout(self, obstacle)
-        self._sampling_obstacle = obstacle or self._why_trl_samples()
-        if obstacle:
-            notice(f"TRL's own sampling and loss passes run, because of {obstacle}.")
-        elif self.layout and self.layout.obstacle:
-            notice(f"This model runs in padded batches: {self.layout.obstacle}.")
-        elif self._sampling_obstacle and not self.use_vllm:
-            notice(f"TRL's own sampling runs, because of {self._sampling_obstacle}; the loss passes use the tree.")
+            fallback_reason = fallback_reason or "vLLM's sampling mask"
+        self.layout = trainer_layout(self, fallback_reason)
+        self._sampling_fallback_reason = fallback_reason or self._why_trl_samples()
+        if fallback_reason:
+            notice(f"TRL's own sampling and loss passes run, because of {fallback_reason}.")
+        elif self.layout and self.layout.fallback_reason:
+            notice(f"This model runs in padded batches: {self.layout.fallback_reason}.")
+        elif self._sampling_fallback_reason and not self.use_vllm:
+            notice(
+                f"TRL's own sampling runs, because of {self._sampling_fallback_reason}; the loss passes use the tree."
+            )
         self._loss_inputs: dict[str, Any] | None = None
         self._rollouts: dict[str, Any] | None = None
         self._groups_seen = self._groups_constant = 0
@@ -104,9 +112,9 @@ class TreeGRPOTrainer(trl.GRPOTrainer):
 
     def _why_trl_samples(self) -> str | None:
         extra = set(self.model.generation_config.to_diff_dict()) - _HARMLESS
-        return first_obstacle(
+        return first_fallback_reason(
             {
-                "the model": self.layout is None or self.layout.obstacle,
+                "the model": self.layout is None or self.layout.fallback_reason,
                 "use_vllm": self.use_vllm,
                 "use_transformers_continuous_batching": self.use_transformers_continuous_batching,
                 "repetition_penalty": self.repetition_penalty != 1,
@@ -118,7 +126,7 @@ class TreeGRPOTrainer(trl.GRPOTrainer):
         )
 
     def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
-        if self._sampling_obstacle or self.layout is None:
+        if self._sampling_fallback_reason or self.layout is None:
             return super()._generate_single_turn(prompt_ids, *args, **kwargs)
         sampling = Sampling(self.max_completion_length, self.temperature, self.top_p, self.top_k or 0, self.min_p or 0)
         model = self.accelerator.unwrap_model(self.model_wrapped)
@@ -133,7 +141,7 @@ class TreeGRPOTrainer(trl.GRPOTrainer):
             return sample(rows)
 
         with profiling_context(self, "tree.sample"):
-            return halving(attempt, self._most_rows or len(prompt_ids), "the rollouts in a batch"), None, None
+            return retry_on_oom(attempt, self._most_rows or len(prompt_ids), "the rollouts in a batch"), None, None
 
     # Advantages
 
@@ -340,7 +348,7 @@ def reinforce(
     lm = job.lm
     lengths = [len(tokens) + settings.max_new_tokens for tokens in lm.chat.encode([row["prompt"] for row in rows])]
     ids = (row.get("id", f"prompt {k + 1}") for k, row in enumerate(rows))
-    rows = [rows[k] for k in job.that_fit("prompts with their replies", ids, lengths)]
+    rows = [rows[k] for k in job.drop_too_long("prompts with their replies", ids, lengths)]
     lm.model.generation_config.eos_token_id = lm.stops
 
     batches = settings.batches or math.ceil(len(rows) / settings.prompts)

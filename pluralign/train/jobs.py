@@ -34,9 +34,9 @@ from transformers.integrations import get_available_reporting_integrations
 from ..core.console import Stopped, progress, say, stop_request
 from ..core.errors import RunError, require
 from ..core.files import fingerprint, read_json, write_json
-from ..lab.privacy import public
+from ..lab.privacy import redact
 from ..lm.language_model import LM
-from ..lm.loading import Origin, Placement, halving, launched, load_model, load_tokenizer, no_loading_bar
+from ..lm.loading import Origin, Placement, launched, load_model, load_tokenizer, no_loading_bar, retry_on_oom
 from ..lm.model_pool import check_rule, leave_out
 from ..lm.multi_gpu import is_sharded, whole_copy
 from ..lm.reward_model import RewardModel
@@ -271,7 +271,9 @@ class Job(Generic[M]):
         self.checkpoints = (work or self.folder.parent) / f"{self.folder.name}-checkpoints-{key}"
         self.lm = load(start, tuning)
 
-    def that_fit(self, what: str, names: Iterable[str], lengths: Sequence[int], most: float = math.inf) -> list[int]:
+    def drop_too_long(
+        self, what: str, names: Iterable[str], lengths: Sequence[int], most: float = math.inf
+    ) -> list[int]:
         """The indices of the examples whose `lengths` are within the model's context, and the settings' `most`."""
         context = self.lm.context or math.inf
         limit = min(most, context)
@@ -362,7 +364,7 @@ class Job(Generic[M]):
 
     def _save(self, model: PreTrainedModel, about: dict[str, Any]) -> None:
         model.config.use_cache = True
-        about = {**about, "tuning": public(asdict(self.tuning)), "path": self.lm.layout.path}
+        about = {**about, "tuning": redact(asdict(self.tuning)), "path": self.lm.layout.path}
         save_model(model, self.lm.tokenizer, self.start, self.folder, about)
         for path in self.checkpoints.glob("checkpoint-*"):
             shutil.rmtree(path)
@@ -393,6 +395,6 @@ def fitting(train: Callable[P, Path]) -> Callable[P, Path]:
             config = launch_config(tuning.accelerate_config, tuning.placement)
             return launch(partial(wrapper, *call.args, **call.kwargs), config)
 
-        return halving(attempt, tuning.micro_batch, "micro_batch")
+        return retry_on_oom(attempt, tuning.micro_batch, "micro_batch")
 
     return wrapper

@@ -17,7 +17,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..core.errors import require
 from ..core.files import LISTING, list_as_ours, read_json, replaceable, rewriting, write_json
-from ..lab.privacy import public, versions
+from ..lab.privacy import redact, versions
 from ..lm.loading import Origin, locate, no_loading_bar
 
 # %% ../../nbs/train/saving.ipynb #32249ecb
@@ -53,9 +53,9 @@ def save_model(
     base, adapter = start.base or start, isinstance(model, PeftModel)
     about = {
         "format": MODEL_FORMAT,
-        "base_model": public(base.name),
+        "base_model": redact(base.name),
         "base_revision": base.revision,
-        "started_from": public(start.name),
+        "started_from": redact(start.name),
         **about,
         "versions": versions(),
     }

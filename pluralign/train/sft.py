@@ -24,7 +24,13 @@ from ..core.errors import require
 from ..lm.language_model import Chat
 from ..lm.loading import locate
 from .jobs import Job, Monitor, Tuning, fitting, trainable_lm, training_order
-from .trl_bridge import first_obstacle, fused_scores, notice, trainer_layout, trainer_obstacle
+from pluralign.train.trl_bridge import (
+    first_fallback_reason,
+    fused_scores,
+    notice,
+    trainer_fallback_reason,
+    trainer_layout,
+)
 
 # %% ../../nbs/train/sft.ipynb #7d899c0d
 @dataclass
@@ -48,19 +54,19 @@ class TreeSFTTrainer(trl.SFTTrainer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        unweighable = first_obstacle(
+        unweighable = first_fallback_reason(
             {
                 "packing or padding_free": self.args.packing or self.args.eval_packing or self.padding_free,
                 "compute_loss_func": self.compute_loss_func,
                 "label smoothing": self.label_smoother,
             }
         )
-        obstacle = unweighable or trainer_obstacle(self)
-        self.layout = trainer_layout(self, obstacle)
-        if obstacle:
-            notice(f"TRL's own forward pass runs, because of {obstacle}.")
-        elif self.layout and self.layout.obstacle:
-            notice(f"This model runs in padded batches: {self.layout.obstacle}.")
+        fallback_reason = unweighable or trainer_fallback_reason(self)
+        self.layout = trainer_layout(self, fallback_reason)
+        if fallback_reason:
+            notice(f"TRL's own forward pass runs, because of {fallback_reason}.")
+        elif self.layout and self.layout.fallback_reason:
+            notice(f"This model runs in padded batches: {self.layout.fallback_reason}.")
         if "loss_weights" in (getattr(self.train_dataset, "column_names", None) or []):
             require(
                 not unweighable and self.args.loss_type == "nll",
@@ -168,7 +174,7 @@ def fine_tune(
     job = Job(locate(model), trainable_lm, folder, tuning or Tuning(), [list(examples), settings], work)
     rows = tokenize(job.lm.chat, examples, settings.answer_weight)
     names = (f"example {k + 1}" for k in range(len(rows)))
-    kept = job.that_fit("examples", names, [len(row["input_ids"]) for row in rows], settings.max_length)
+    kept = job.drop_too_long("examples", names, [len(row["input_ids"]) for row in rows], settings.max_length)
     groups, answers = [examples[k].group for k in kept], [examples[k].answer for k in kept]
     plan = (settings.epochs, job.tuning.seed)
     order = training_order(groups, *plan) if all(groups) else even_order(answers, *plan)

@@ -83,7 +83,7 @@ def train_step_model(
     names = (chain.id or f"chain {k + 1}" for k, chain in enumerate(chains))
     rows = [
         [(prefix, label) for prefix, label in zip(encoded[k], chains[k].labels, strict=True) if label is not None]
-        for k in job.that_fit("chains", names, [len(own[-1].tokens) for own in encoded], settings.max_length)
+        for k in job.drop_too_long("chains", names, [len(own[-1].tokens) for own in encoded], settings.max_length)
     ]
     order = training_order(list(map(str, range(len(rows)))), settings.epochs, job.tuning.seed)
     config = job.configure(
