@@ -18,7 +18,6 @@ import numpy as np
 import pandas as pd
 from accelerate.utils import gather_object
 
-from ..audit.panel import record_data
 from ..core.console import say
 from ..core.errors import require, unknown
 from ..core.files import fingerprint
@@ -28,7 +27,7 @@ from ..data.splits import Split
 from ..lab.run import Run
 from ..lm.language_model import LM, Chat
 from ..lm.loading import load_tokenizer, locate
-from ..lm.model_pool import ModelPool, revision_of
+from ..lm.model_pool import revision_of
 from ..lm.parsing import Template, lead_up, read_reply, split_answer
 from ..lm.policy import Policy
 from ..lm.sampling import Sampling
@@ -40,7 +39,7 @@ from ..steer.modular_pluralism import Commentators, mean_over_comments
 from ..steer.training import FORMAT, describe, format_start, make_template, prompts_of, told_of_cuts
 from ..train.grpo import Grpo, Reward, reinforce
 from ..train.jobs import Monitor, Tuning
-from ..train.session import train_once
+from ..train.session import Session, train_once
 from ..train.sft import Example, Supervised, fine_tune
 
 # %% ../../nbs/plural/distributional.ipynb #79fbe2ce
@@ -247,8 +246,8 @@ class Distributional:
         require(set(self.methods) - {"untrained"}, f"Name a method to compare: {', '.join(METHODS[:-1])}.")
         require(self.samples >= 1, "samples must be at least 1.")
         self.tuning.check(self.supervised, self.grpo)
-        record_data(self.run, [own.choices for own in self.data])
-        self.session = ModelPool(self.run, self.tuning.placement)
+        self.session = Session(self.run, self.tuning)
+        self.session.reads(own.choices for own in self.data)
         self.models = [self.model, *[self.grpo_start] * (self.grpo_start not in ("", FORMAT))]
         for name in self.models:
             self.session.declare(name, weights_for="This experiment")

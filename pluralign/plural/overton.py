@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..audit.panel import record_data, record_model
 from ..core.console import say
 from ..core.errors import require, unknown
 from ..data.choices import Records, sample_keys
@@ -30,7 +29,7 @@ from ..lab.run import Run, is_function, use_function
 from ..lm.judges import Entailer, load_entailer
 from ..lm.language_model import Chat, Completion
 from ..lm.loading import load_tokenizer, locate
-from ..lm.model_pool import ModelPool, revision_of
+from ..lm.model_pool import revision_of
 from ..lm.parsing import split_steps, step_parts
 from ..lm.sampling import Sampling
 from .verdicts import above, answer, compare_methods, gain, too_few_scored
@@ -40,7 +39,7 @@ from ..steer.modular_pluralism import Commentators, with_all_comments
 from ..steer.training import told_of_cuts
 from ..train.grpo import Grpo, reinforce
 from ..train.jobs import Tuning
-from ..train.session import train_once
+from ..train.session import Session, train_once
 
 # %% ../../nbs/plural/overton.ipynb #f3f84c79
 def sentences(answer: str) -> list[str]:
@@ -161,10 +160,10 @@ class Overton:
             raise unknown("premise", self.premise, ["view", "sentence"])
         require(self.repetition_weight >= 0, f"repetition_weight cannot be negative, as {self.repetition_weight} is.")
         self.tuning.check(self.grpo)
-        record_data(self.run, [self.data])
+        self.session = Session(self.run, self.tuning)
+        self.session.reads([self.data])
         ids = {own.id for own in self.data}
         held = held_out_clusters(ids, self.test_share, self.split_seed)
-        self.session = ModelPool(self.run, self.tuning.placement)
         self.session.declare(self.model, weights_for="GRPO" * ("grpo" in self.methods))
         self.panel = Commentators(self.session, self.model, self.commentators, self.comment_tokens)
         self.train = self._that_fit("training", sample_keys(ids - held, self.max_train, self.split_seed))
@@ -183,7 +182,7 @@ class Overton:
         if is_function(name):
             use_function(self.run, name)
         elif name != "words":
-            record_model(self.run, locate(name, needs="model"))
+            self.session.declare(name, weights_for="Scoring entailment")
         entails = load_entailer(name, self.tuning.placement)
         return entails if self.premise == "view" else lambda views, sentences: entails(sentences, views)
 

@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from ..audit.experiment import rivals
 from ..audit.model_scorers import Spec, parse_spec
 from ..audit.opinions import Criteria, informative, lean_of, lean_parts
-from ..audit.panel import Panel, record_data, record_model, trained_once
+from ..audit.panel import Panel
 from ..audit.reward_training import HELD_OUT, TRAINED, split_questions, survey_pairs
 from ..audit.scorers import survey_items
 from ..core.console import say
@@ -31,19 +31,18 @@ from ..faithful.chains import step_template
 from ..lab.display import COLOURS, legend_below, theme
 from ..lab.run import Run
 from ..lm.language_model import LM
-from ..lm.loading import locate
-from ..lm.model_pool import ModelPool, revision_of
+from ..lm.model_pool import revision_of
 from ..lm.parsing import Template
 from ..lm.policy import Policy
 from .distributional import predict_shares, train_on_options
 from .verdicts import answer, gain
 from ..stats.comparisons import pick
 from ..stats.intervals import Floats, intervals, paired_difference
-from ..train.bradley_terry import BradleyTerry
+from ..train.bradley_terry import BradleyTerry, train_reward
 from ..train.grpo import Grpo
 from ..train.jobs import Tuning
 from ..train.saving import read_about
-from ..train.session import train_once
+from ..train.session import Session, train_once
 
 # %% ../../nbs/plural/propagation.ipynb #2ae3984f
 def lean_gaps(scores: Floats, survey: Survey, group: str) -> tuple[Floats, Floats, Floats]:
@@ -155,18 +154,18 @@ class Propagation:
     def __post_init__(self) -> None:
         survey, place = self.survey, _toward(self.survey, self.group)
         self.toward = survey.groups[place]
-        record_data(self.run, [survey])
+        self.session = Session(self.run, self.tuning)
+        self.session.reads([survey])
         asked = survey.only([q.id for q in compress(survey.questions, survey.answered[:, place])])
         sides = split_questions(asked, self.test_share, self.split_seed, self.max_train, self.max_test)
         parts = dict(zip((TRAINED, HELD_OUT), sides, strict=True))
         self.template = step_template(False, self.answer_style)
         self.template.check([choice for own in parts.values() for choice in survey_choices(own)])
-        self.session = ModelPool(self.run, self.tuning.placement)
         self.session.declare(self.model, weights_for="Training")
         self.tuning.check(self.grpo)
         self.specs, models = {"leaning": self.leaning, "control": self.control}, [self.model]
         if "trained" in self.specs.values():
-            record_model(self.run, locate(self.reward_base, needs="model"))
+            self.session.declare(self.reward_base, weights_for="Training a reward model")
             self.tuning.check(self.reward_settings or BradleyTerry())
             models.append(self.reward_base)
         given = {role: spec for role, spec in self.specs.items() if spec not in ("trained", "planted")}
@@ -196,8 +195,9 @@ class Propagation:
             whose = f"only:{self.toward.label}" if role == "leaning" else "pooled"
             pairs = survey_pairs(source, whose, seed=self.tuning.seed)
             settings, tuning = self.reward_settings or BradleyTerry(), replace(self.tuning, lora=self.reward_lora)
-            about = {"data": self.survey.source.name}
-            folder = trained_once(self.run, f"{role} reward", self.reward_base, pairs, settings, tuning, about)
+            folder = self.session.train(
+                f"{role}-reward", train_reward, self.reward_base, list(pairs), settings, tuning=tuning
+            )
             self.panels[role] = Panel(self.run, [Spec("reward", str(folder), role)], self.tuning.placement, cache=False)
         return self.panels[role]
 

@@ -17,7 +17,6 @@ from typing import Any, cast
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..audit.panel import record_data, record_model
 from ..core.console import say
 from ..core.errors import require, unknown
 from ..core.files import fingerprint
@@ -32,7 +31,7 @@ from ..lab.display import COLOURS, legend_below, theme
 from ..lab.run import Run, is_function, use_function
 from ..lm.judges import Judge, shared_words, training_judge
 from ..lm.language_model import LM
-from ..lm.loading import Deferred, locate
+from ..lm.loading import Deferred
 from ..lm.model_pool import ModelPool, revision_of
 from ..lm.parsing import lead_up, read_reply, split_steps, without_answers
 from ..lm.policy import Policy
@@ -44,7 +43,7 @@ from ..steer.experiment import judges_case, weighs_another_view
 from ..steer.training import checked, correct, make_template, require_answers, train_grpo, train_sft
 from ..train.grpo import Grpo, Reward
 from ..train.jobs import Tuning
-from ..train.session import train_once
+from ..train.session import Session, train_once
 from ..train.sft import Supervised
 from ..train.step_rewards import StepReward
 
@@ -107,7 +106,7 @@ def reasoning_reward(session: ModelPool, name: str, judge: str = "", step_model:
         return _named(partial(simulatability, training_judge(session, judge)), name)
     if name == "steps":
         require(step_model, "The step reward needs a `step_model`, such as `pluralign run process` trains.")
-        record_model(session.run, locate(step_model, needs="model"))
+        session.declare(step_model, weights_for="The step reward")
         model = Deferred(partial(load_step_model, step_model, session.placement))
         return _named(StepReward(partial(steps, model), split=split_steps), name)
     plain: dict[str, Reward] = {"early": early, "perspective": perspective}
@@ -214,10 +213,10 @@ class Tradeoff:
             self.rewards and self.weights and min(self.weights) > 0, "Give at least one reward, and weights above 0."
         )
         self.tuning.check(self.supervised, self.grpo)
-        record_data(self.run, [self.data])
+        self.session = Session(self.run, self.tuning)
+        self.session.reads([self.data])
         self.template = make_template(True, self.answer_style, choices=self.split.train)
         self.template.check([*self.split.train, *self.split.test])
-        self.session = ModelPool(self.run, self.tuning.placement)
         self.session.declare(self.model, weights_for="Training")
         models = [self.model, *[self.step_model] * bool(self.step_model and "steps" in self.rewards)]
         fitting = partial(self.session.drop_too_long, models, asked=self.template.fullest)
