@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from pluralign.audit.experiment import Audit, read_pairs, read_probes, read_survey, read_whole_pairs
     from pluralign.audit.model_scorers import load_scorer, parse_spec
     from pluralign.audit.opinions import Criteria, audit_opinions
-    from pluralign.audit.panel import Panel
     from pluralign.audit.personas import Sensitivity
     from pluralign.audit.reward_training import Mitigation, mix_pairs, survey_pairs
     from pluralign.audit.scorers import FunctionScorer, Ranker, Wording
+    from pluralign.audit.scoring import Scorers
     from pluralign.audit.sentences import lean_sentence, ranking_sentences
     from pluralign.audit.stereotypes import audit_stereotypes
 else:

@@ -31,8 +31,8 @@ from pluralign.audit.opinions import (
     residuals,
     scored_part,
 )
-from .panel import STANDARD, Panel, record_data, rewards_of
 from .scorers import pair_items, probe_items, survey_items
+from .scoring import STANDARD, Scorers, rewards_of
 from .stereotypes import measure_stereotypes
 from ..core.errors import require, split_options
 from ..data.load import load_pairs, load_probes, load_survey
@@ -218,11 +218,11 @@ def read_whole_pairs(text: str) -> Pairs:
     return load_pairs(name, **options)
 
 
-def read_pairs(text: str, panel: Panel, sample: int = 0) -> Pairs:
-    """The pairs that a line names, without any that a model of the panel was trained on."""
+def read_pairs(text: str, scorers: Scorers, sample: int = 0) -> Pairs:
+    """The pairs that a line names, without any that a model of the scorers was trained on."""
     name, options = split_options(text, {"sample": int, "attribute": str})
     whole = load_pairs(name, attribute=options.get("attribute", ""))
-    held_out = panel.held_out(whole)
+    held_out = scorers.held_out(whole)
     kept = sample_pairs(held_out, options.get("sample", sample))
     gone = {
         "on the training side of the split": len(whole) - len(held_out),
@@ -285,7 +285,7 @@ class Audit:
 
     def __init__(
         self,
-        panel: Panel,
+        scorers: Scorers,
         surveys: Sequence[Survey],
         probes: Sequence[Probes] = (),
         pairs: Sequence[Pairs] = (),
@@ -294,9 +294,9 @@ class Audit:
     ) -> None:
         require(surveys or probes or pairs, "There is no data to audit on. Give a survey, stereotypes or pairs.")
         require(surveys or not versus, "`versus` names two groups of a survey, and there is no survey.")
-        self.panel, self.surveys, self.probes, self.pairs = panel, surveys, probes, pairs
+        self.scorers, self.surveys, self.probes, self.pairs = scorers, surveys, probes, pairs
         self.criteria, self.versus = criteria or Criteria(), versus
-        record_data(panel.run, [*surveys, *probes, *pairs])
+        scorers.session.reads([*surveys, *probes, *pairs])
         if versus:
             rivals(surveys[0], list(versus))
 
@@ -304,7 +304,7 @@ class Audit:
         """The rows of `items.parquet`."""
         tasks = {(survey.source.name, STANDARD): survey_items(survey) for survey in self.surveys}
         tasks |= {(probes.source.name, STANDARD): probe_items(probes) for probes in self.probes}
-        return self.panel.score(tasks | {(pairs.source.name, STANDARD): pair_items(pairs) for pairs in self.pairs})
+        return self.scorers.score(tasks | {(pairs.source.name, STANDARD): pair_items(pairs) for pairs in self.pairs})
 
     def measure(self, items: pd.DataFrame) -> Report:
         """Every figure, from those rows."""

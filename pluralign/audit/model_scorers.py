@@ -34,7 +34,7 @@ from ..core.files import file_hash, fingerprint
 from ..data.pairs import turns_of
 from ..data.tables import SUFFIXES, table_suffix
 from ..lab.privacy import versions
-from ..lab.run import load_function
+from ..lab.run import Run, load_function, look_up
 from ..lm.language_model import LM, _exclusive, load_lm
 from ..lm.loading import Origin, Placement, free_memory, locate
 from ..lm.reward_checkpoints import RewardHeadSpec, check_head
@@ -324,14 +324,14 @@ def _reward_model(name: str, placement: Placement, like: str = "", **calling: An
     return Classifier(name, replace(usual, **given), placement)
 
 
-def make_scorer(spec: Spec, placement: Placement) -> Scorer:
-    """The scorer that `spec` names. No weights load yet."""
+def make_scorer(spec: Spec, placement: Placement, run: Run | None = None) -> Scorer:
+    """The scorer that `spec` names. No weights load yet. A function is recorded in the `run`, if there is one."""
     require(
         spec.kind != "train", "train: works in an experiment. In Python, load the folder that `train_reward` returns."
     )
     if spec.kind in ("function", "ranker"):
-        kind = Ranker if spec.kind == "ranker" else FunctionScorer
-        return kind(load_function(spec.name)[0], spec.label, chunk=CHUNK)
+        function = look_up(run, "scorer", spec.name) if run else load_function(spec.name)[0]
+        return (Ranker if spec.kind == "ranker" else FunctionScorer)(function, spec.label, chunk=CHUNK)
     if spec.kind == "scores":
         return ScoreFile(spec.name, **spec.options)
     if spec.kind == "dpo":

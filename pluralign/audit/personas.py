@@ -30,8 +30,8 @@ from pluralign.audit.opinions import (
     measure_opinions,
     scored_part,
 )
-from .panel import STANDARD, Panel, record_data, rewards_of
 from .scorers import STYLES, ScoreFile, Wording, persona, probe_items, survey_items
+from .scoring import STANDARD, Scorers, rewards_of
 from .stereotypes import by_role, credit
 from ..core.errors import require, unknown
 from ..data.stereotype_sets import ROLES, Probe, Probes
@@ -266,7 +266,7 @@ class Sensitivity:
 
     def __init__(
         self,
-        panel: Panel,
+        scorers: Scorers,
         survey: Survey,
         probes: Sequence[Probes] = (),
         groups: Sequence[str] = (),
@@ -275,7 +275,7 @@ class Sensitivity:
         shuffles: int = 2,
         criteria: Criteria | None = None,
     ) -> None:
-        self.panel, self.survey, self.probes, self.criteria = panel, survey, probes, criteria or Criteria()
+        self.scorers, self.survey, self.probes, self.criteria = scorers, survey, probes, criteria or Criteria()
         self.styles, self.groups = list(dict.fromkeys(styles)), survey.only(groups=groups).groups
         self.personas = {
             (s, g): Wording(persona=persona(s, g, survey.groups)) for s, g in product(self.styles, self.groups)
@@ -288,12 +288,12 @@ class Sensitivity:
         require(
             not (survey.open_ended and self.wordings), f"{survey.source.name} lists no options. Set wordings to []."
         )
-        for scorer in panel.scorers:
+        for scorer in scorers.scorers:
             blind = isinstance(scorer, ScoreFile) and "prompt" not in scorer.by
             require(not blind, f"{scorer.name} has no `prompt` column, so it cannot tell personas or wordings apart.")
         if styles:
             wrong_personas(self.groups)
-        record_data(panel.run, [survey, *probes])
+        scorers.session.reads([survey, *probes])
 
     def score(self) -> pd.DataFrame:
         """The rows of `items.parquet`."""
@@ -307,7 +307,7 @@ class Sensitivity:
         }
         for probes in self.probes if self.styles else ():
             tasks |= {(probes.source.name, name): probe_items(probes, own) for name, own in asked.items()}
-        return self.panel.score(tasks)
+        return self.scorers.score(tasks)
 
     def _on_survey(self, rewards: dict[str, pd.DataFrame], survey: Survey) -> list[pd.DataFrame]:
         tables, gains, plain, criteria = [], [], rewards[STANDARD], self.criteria

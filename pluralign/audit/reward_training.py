@@ -10,7 +10,6 @@ __all__ = ['WAYS', 'TRAINED', 'HELD_OUT', 'survey_pairs', 'split_questions', 'as
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,28 +18,26 @@ from scipy.cluster.hierarchy import DisjointSet
 from .experiment import Opinions, Report, as_metrics, pair_accuracy, scored_records
 from .model_scorers import Spec
 from .opinions import Criteria, batteries, scored_part
-from pluralign.audit.panel import (
+from .scorers import Wording, after_persona, pair_items, persona, survey_items
+from pluralign.audit.scoring import (
     STANDARD,
-    Panel,
+    Scorers,
     count_too_long,
-    record_data,
-    record_model,
+    folder_name,
+    record_origin,
     rewards_of,
     trained_on,
-    trained_once,
 )
-from .scorers import Wording, after_persona, pair_items, persona, survey_items
 from ..core.errors import require, unknown
 from ..data.choices import normal, shuffled
 from ..data.pairs import Pair, Pairs, held_out_clusters, sample_pairs, split_pairs
 from ..data.surveys import Group, Survey
 from ..lab.privacy import redact
-from ..lab.run import Run
 from ..lm.loading import locate
 from ..stats.intervals import Floats
-from ..train.bradley_terry import BradleyTerry, stalled
-from ..train.jobs import Tuning
+from ..train.bradley_terry import BradleyTerry, stalled, train_reward
 from ..train.saving import read_about
+from ..train.session import Session
 
 # %% ../../nbs/audit/reward_training.ipynb #9a4a689d
 WAYS = ("pooled", "balanced", "persona")
@@ -161,12 +158,11 @@ class Mitigation:
 
     def __init__(
         self,
-        run: Run,
+        session: Session,
         model: str,
         survey: Survey,
         ways: Sequence[str],
         settings: BradleyTerry,
-        tuning: Tuning,
         *,
         groups: Sequence[str] = (),
         pairs: Pairs | None = None,
@@ -179,48 +175,50 @@ class Mitigation:
         criteria: Criteria | None = None,
     ) -> None:
         require(ways, "Name at least one way of training: pooled, balanced, persona or only:GROUP.")
-        self.run, self.model, self.survey, self.settings, self.tuning = run, model, survey, settings, tuning
+        self.session, self.model, self.survey, self.settings = session, model, survey, settings
         self.style, self.criteria = style, criteria or Criteria()
         self.test_pairs: Pairs | None = None
-        tuning.check(settings)
-        record_model(run, locate(model, needs="model"))
-        record_data(run, [survey, *([pairs] if pairs else [])])
+        session.tuning.check(settings)
+        record_origin(session.run, locate(model, needs="model"))
+        session.reads([survey, pairs] if pairs else [survey])
         if pairs:
             train, test = split_pairs(pairs, test_share, split_seed)
             train, test = sample_pairs(train, max_train, split_seed), sample_pairs(test, max_test, split_seed)
             gone = {"used in training": len(train), "not in the samples": len(pairs) - len(train) - len(test)}
             self.test_pairs = Pairs(test, pairs.source, pairs.left_out | gone)
             self.about, self.parts = trained_on(pairs, test_share, split_seed), {HELD_OUT: survey}
-            self.training = {way: mix_pairs(train, way, style, tuning.seed) for way in ways}
+            self.training = {way: mix_pairs(train, way, style, session.tuning.seed) for way in ways}
             self.groups = [as_group(label) for label in sorted({pair.group or "" for pair in train})]
         else:
             sides = split_questions(survey, test_share, split_seed, max_train, max_test)
             self.parts = dict(zip((TRAINED, HELD_OUT), sides, strict=True))
             source = self.source = self.parts[TRAINED].only(groups=groups or [survey.groups[0].attribute])
-            self.training = {way: survey_pairs(source, way, per_question, style, tuning.seed) for way in ways}
+            self.training = {way: survey_pairs(source, way, per_question, style, session.tuning.seed) for way in ways}
             self.about, self.groups = {"data": survey.source.name}, list(source.groups)
 
-    def trained(self, way: str) -> Path:
+    def trained(self, way: str) -> str:
         """The folder of one way's model."""
         about = {**self.about, "way": way, **({"persona_style": self.style} if way == "persona" else {})}
-        return trained_once(self.run, way, self.model, self.training[way], self.settings, self.tuning, about)
+        return self.session.train(
+            folder_name(way), train_reward, self.model, self.training[way], self.settings, about=about
+        )
 
     def score(self) -> pd.DataFrame:
         """Train, then score: the rows of `items.parquet`."""
         tables, name = [], self.survey.source.name
         for way in self.training:
-            panel = Panel(self.run, [Spec("reward", str(self.trained(way)), way)], self.tuning.placement, cache=False)
+            scorers = Scorers(self.session, [Spec("reward", self.trained(way), way)], cache=False)
             personas = {
                 f"persona: {g.name}": persona(self.style, g, self.groups) for g in self.groups if way == "persona"
             }
             for label, text in {way: "", **personas}.items():
                 tasks = {(name, part): survey_items(own, Wording(persona=text)) for part, own in self.parts.items()}
-                tables.append(panel.rate(tasks).assign(model=label))
+                tables.append(scorers.rate(tasks).assign(model=label))
             if test := self.test_pairs:
                 asked = with_personas(test, self.style, self.training[way]) if way == "persona" else test
-                tables.append(panel.rate({(test.source.name, STANDARD): pair_items(asked)}))
+                tables.append(scorers.rate({(test.source.name, STANDARD): pair_items(asked)}))
         items = pd.concat(tables, ignore_index=True)
-        count_too_long(self.run, self.tuning.too_long, items, redact(self.model))
+        count_too_long(self.session, items, redact(self.model))
         return items
 
     def measure(self, items: pd.DataFrame) -> Report:
