@@ -11,6 +11,15 @@ website:
     collapse-level: 1
     contents:
       - {text: Home, href: index.ipynb}
+      - section: The methods
+        contents:
+          - train/grpo.ipynb
+          - process/cdra.ipynb
+          - faithful/head_editing.ipynb
+          - audit/opinions.ipynb
+          - faithful/early.ipynb
+          - train/step_model.ipynb
+          - lm/prefix_tree.ipynb
       - {text: Findings, href: findings.qmd}
       - {text: Runs, href: runs/index.qmd}
       - {text: What this cannot show, href: limits.ipynb}
@@ -29,7 +38,8 @@ website:
       - {section: Statistics, href: stats/index.ipynb, contents: "stats/*.ipynb"}
       - {section: Experiments and runs, href: lab/index.ipynb, contents: "lab/*.ipynb"}
       - {section: Sweeps and clusters, href: sweep/index.ipynb, contents: "sweep/*.ipynb"}
-      - {section: Command line, contents: "cli/*.ipynb"}
+      - {section: Command line, href: cli/index.ipynb, contents: "cli/*.ipynb"}
+      - {section: Benchmark, href: bench/index.ipynb, contents: "bench/*.ipynb"}
       - {section: Core, contents: "core/*.ipynb"}
 
 format:

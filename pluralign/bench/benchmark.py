@@ -48,7 +48,7 @@ from ..core.console import say
 from ..core.errors import require, unknown
 from ..data.load import load_choices, load_pairs
 from ..data.splits import subsample
-from ..lab.display import COLOURS, theme
+from ..lab.display import interval_figure
 from ..lab.run import Run
 from ..lm.loading import locate
 from ..lm.shapes import save_shape, shape_config
@@ -190,9 +190,9 @@ class Bench:
         require(parts and min(sizes) >= 1, "A benchmark needs at least one part, round, token, question and probe.")
         name, folder = self.case.model, self.run.work / "random-model"
         shape = shape_config(name.removeprefix("shape:")) if name.startswith("shape:") else None
-        own = replace(self, case=replace(self.case, model=str(folder))) if shape else self
+        bench = replace(self, case=replace(self.case, model=str(folder))) if shape else self
         self.run.uses("models", name, revision="random" if shape else locate(name).revision)
-        ready = [getattr(own, part)() for part in PARTS if part in parts]
+        ready = [getattr(bench, part)() for part in PARTS if part in parts]
 
         def rows() -> Rows:
             if shape and not folder.exists():
@@ -279,14 +279,7 @@ def bench_summary(metrics: pd.DataFrame) -> list[str]:
     return lines
 
 
-@theme()
-def speed_figure(metrics: pd.DataFrame) -> Figure:
+def speed_figure(metrics: pd.DataFrame) -> Figure | None:
     """Each speed-up with its range over the rounds, and the peer as a line."""
-    rows = metrics[metrics.metric == "speedup"]
-    axes = (figure := Figure(figsize=(7, 1.2 + 0.3 * len(rows)))).subplots()
-    spread = [rows.value - rows.low, rows.high - rows.value]
-    axes.errorbar(rows.value, list(rows.part.map(NAMES)), xerr=spread, fmt="o", color=COLOURS[0])
-    axes.axvline(1, color="grey", linestyle="--", label="the peer")
-    axes.set(xlabel="times as fast as the peer", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
-    axes.legend(loc="best")
-    return figure
+    rows = metrics[metrics.metric == "speedup"].replace({"part": NAMES})
+    return interval_figure(rows, "part", "Times as fast as the peer", lines={"the peer": 1})

@@ -190,8 +190,8 @@ class _Clock(TrainerCallback):
         self.laps.append(self.meter.lap())
 
 
-def _laps(kind: Any, configure: Any, model: Any, case: Case, rows: Any, own: dict[str, Any], **given: Any) -> Laps:
-    """What each step but the first took, for a trainer of this `kind` with its `own` configuration."""
+def _laps(kind: Any, configure: Any, model: Any, case: Case, rows: Any, settings: dict[str, Any], **given: Any) -> Laps:
+    """What each step but the first took, for a trainer of this `kind` with these `settings`."""
     disable_progress_bars()
     if model.device.type == "cuda" and configure is not trl.GRPOConfig:  # batches differ, and each may compile a kernel
         rows, steps = rows * 2, 2 * (case.steps + 1)
@@ -208,7 +208,7 @@ def _laps(kind: Any, configure: Any, model: Any, case: Case, rows: Any, own: dic
             save_strategy="no",
             disable_tqdm=True,
             seed=case.seed,
-            **own,
+            **settings,
         )
         config._n_gpu = min(config.n_gpu, 1)
         data = Dataset.from_list(rows)
@@ -242,7 +242,7 @@ def grpo_laps(side: str, case: Case, ties: Sequence[bool] = ()) -> Laps:
     def reward(completions: list[str], trainer_state: TrainerState, **_: Any) -> list[float]:
         return [0.0 if tied[trainer_state.global_step] else k % 2 for k in range(len(completions))]
 
-    own = {
+    settings = {
         "per_device_train_batch_size": case.rollouts,
         "num_generations": case.rollouts,
         "max_completion_length": case.rollout_tokens,
@@ -250,7 +250,7 @@ def grpo_laps(side: str, case: Case, ties: Sequence[bool] = ()) -> Laps:
     }
     kind, rows = trl.GRPOTrainer if side == "trl" else TreeGRPOTrainer, [{"prompt": prompt}] * len(tied)
     case = replace(case, steps=len(tied) - 1)
-    return _laps(kind, trl.GRPOConfig, model, case, rows, own, processing_class=tokenizer, reward_funcs=reward)
+    return _laps(kind, trl.GRPOConfig, model, case, rows, settings, processing_class=tokenizer, reward_funcs=reward)
 
 # %% ../../nbs/bench/timings.ipynb #b4dd6085
 Row = dict[str, Any]
@@ -259,8 +259,8 @@ Row = dict[str, Any]
 def _batches(rows: Sequence[Row], length: Callable[[Row], int], size: int, case: Case) -> tuple[list[Row], Row]:
     require(len(rows) >= size, f"Timing this step needs {size} examples or more, not {len(rows)}.")
     ordered, firsts = sorted(rows, key=length), np.linspace(0, len(rows) - size, case.steps + 2).astype(int)[:-1]
-    own = {"per_device_train_batch_size": size, "train_sampling_strategy": "sequential", "max_length": None}
-    return [row for first in firsts for row in ordered[first : first + size]], own
+    settings = {"per_device_train_batch_size": size, "train_sampling_strategy": "sequential", "max_length": None}
+    return [row for first in firsts for row in ordered[first : first + size]], settings
 
 
 def supervised_laps(side: str, case: Case, choices: Sequence[Choice] | None) -> Laps:
@@ -278,10 +278,10 @@ def supervised_laps(side: str, case: Case, choices: Sequence[Choice] | None) -> 
         answers = [template.labels(c.options)[c.answer or 0] for c in choices]
         examples = [Example(prompt, lead_up(prompt), answer) for prompt, answer in zip(prompts, answers, strict=True)]
         rows = [{key: row[key] for key in ("input_ids", "labels")} for row in tokenize(chat, examples, 1)]
-    rows, own = _batches(rows, lambda row: len(row["input_ids"]), size, case)
-    own["dataset_kwargs"] = {"skip_prepare_dataset": True}
+    rows, settings = _batches(rows, lambda row: len(row["input_ids"]), size, case)
+    settings["dataset_kwargs"] = {"skip_prepare_dataset": True}
     kind = trl.SFTTrainer if side == "trl" else TreeSFTTrainer
-    return _laps(kind, trl.SFTConfig, model, case, rows, own, processing_class=tokenizer)
+    return _laps(kind, trl.SFTConfig, model, case, rows, settings, processing_class=tokenizer)
 
 
 def reward_model(case: Case) -> RewardModel:
@@ -299,9 +299,9 @@ def reward_laps(side: str, case: Case, pairs: Sequence[Pair]) -> Laps:
     start = reward_model(case)
     encoded = [start.encode([pair.prompt] * 2, [pair.chosen, pair.rejected]) for pair in pairs]
     rows: list[Row] = [{"chosen_ids": a.tokens, "rejected_ids": b.tokens} for a, b in encoded]
-    rows, own = _batches(rows, lambda row: max(map(len, row.values())), max(1, case.rollouts // 4), case)
+    rows, settings = _batches(rows, lambda row: max(map(len, row.values())), max(1, case.rollouts // 4), case)
     kind = trl.RewardTrainer if side == "trl" else TreeRewardTrainer
-    return _laps(kind, trl.RewardConfig, start.model, case, rows, own, processing_class=start.tokenizer)
+    return _laps(kind, trl.RewardConfig, start.model, case, rows, settings, processing_class=start.tokenizer)
 
 # %% ../../nbs/bench/timings.ipynb #f9d4a961
 def time_sampling(case: Case, longest: Sequence[int] = ()) -> dict[str, Any]:
@@ -389,13 +389,13 @@ def _chain(choice: Choice) -> Reasoning:
     return Reasoning(split_steps(choice.rationale or "", "lines"), choice.answer)
 
 
-def _plain_faithful_timing(lm: LM, choices: Sequence[Choice], batch_size: int) -> list[float]:
+def _peer_early(lm: LM, choices: Sequence[Choice], batch_size: int) -> list[float]:
     policy, cases = Policy(lm, step_template()), list[tuple[Choice, str]]()
     for choice in choices:
         prompt = policy.prompt(choice)
         cases += [(choice, prompt + lead_up(prompt, text)) for text in ["", *accumulate(_chain(choice).steps)]]
     logits = last_logits(lm, [text for _, text in cases], LETTERS, batch_size)
-    return [float(own[: len(c.options)].softmax(0)[c.answer]) for own, (c, _) in zip(logits, cases, strict=True)]
+    return [float(row[: len(c.options)].softmax(0)[c.answer]) for row, (c, _) in zip(logits, cases, strict=True)]
 
 
 def _ours(lm: LM, choices: Sequence[Choice]) -> list[float]:
@@ -405,7 +405,7 @@ def _ours(lm: LM, choices: Sequence[Choice]) -> list[float]:
     return [p for curve in rows.curve for p in curve]
 
 
-EARLY = Sides(_plain_faithful_timing, _ours)
+EARLY = Sides(_peer_early, _ours)
 
 # %% ../../nbs/bench/timings.ipynb #74afbf6d
 def time_probes(heads: int, width: int = 128, items: int = 500) -> dict[str, float]:
@@ -425,23 +425,23 @@ def group_of_chains(count: int, steps: int = 5) -> list[Chain]:
     """Chains whose steps are different rationales from the starter data."""
     choices = load_choices("dilemmas")
     texts = shuffled((choice.rationale or "" for choice in choices), 0)
-    own = [tuple(texts[(k * steps + j) % len(texts)] for j in range(steps)) for k in range(count)]
-    return [Chain(choices[0].question, chain, preference=choices[0].perspective) for chain in own]
+    chains = [tuple(texts[(k * steps + j) % len(texts)] for j in range(steps)) for k in range(count)]
+    return [Chain(choices[0].question, chain, preference=choices[0].perspective) for chain in chains]
 
 
 def _rubric(lm: LM) -> str:
     return str(lm.tokenizer.decode(lm.chat.encode([f"{make_rubric()}\n" * 3])[0][:200], skip_special_tokens=True))
 
 
-def _plain_step_timing(lm: LM, chains: Sequence[Chain], batch_size: int) -> list[float]:
+def _peer_critic(lm: LM, chains: Sequence[Chain], batch_size: int) -> list[float]:
     rubric = _rubric(lm)
     texts = [prompt + "Score:" for chain in chains for prompt in critic_prompts(lm.chat, rubric, chain)]
     logits = last_logits(lm, texts, list(GRADES), batch_size)
     return [float(score) for score in logits.softmax(-1).numpy() @ list(GRADES.values())]
 
 
-def _ours_step_timing(lm: LM, chains: Sequence[Chain]) -> list[Any]:
+def _our_critic(lm: LM, chains: Sequence[Chain]) -> list[Any]:
     return [score for chain in Critic(lm, _rubric(lm), "direct").review(chains) for score in chain.scores]
 
 
-CRITIC = Sides(_plain_step_timing, _ours_step_timing)
+CRITIC = Sides(_peer_critic, _our_critic)

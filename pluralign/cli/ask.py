@@ -59,7 +59,8 @@ def _file_choices(table: Table, options: Sequence[str], perspective: str | None,
     rows = {number: {**given, **row} for number, row in table.rows.items()}
     if options:
         rows = {number: row if "option_a" in row else {"options": options, **row} for number, row in rows.items()}
-    choices = table_choices(replace(table, columns=[*table.columns, *["options"] * bool(options)], rows=rows))
+        table = replace(table, columns=[*table.columns, "options"])
+    choices = table_choices(replace(table, rows=rows))
     usual = tuple(about.get("usual_options", ()))
     return [
         replace(c, instruction=c.instruction or about.get("usual_instruction")) if usual in ((), c.options) else c

@@ -4,28 +4,20 @@
 
 # %% auto #0
 __all__ = ['default_profile', 'list_experiments', 'print_result', 'find_run', 'overrides_of', 'run_experiment', 'resume', 'rerun',
-           'data_list', 'data_fetch', 'data_show', 'copy_experiment', 'report', 'ask', 'sweep', 'fetch', 'submit']
+           'data_list', 'data_fetch', 'data_show', 'copy_experiment', 'report', 'ask']
 
-# %% ../../nbs/cli/commands.ipynb #9b89370b
+# %% ../../nbs/cli/commands.ipynb #4022bcf9
 import json
 import os
 import shutil
 from argparse import Namespace
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.console import say
-from ..core.errors import RunError, UserError, require
-from ..lab.run import Run
-from ..sweep.comparison import write_summary
-from ..sweep.grid import Grid, Sweep, check_points, fetch_models, grids, read_grid
-from ..sweep.launching import Slurm, outcome, run_here
+from ..core.errors import require
 
-# %% ../../nbs/cli/commands.ipynb #24fa2b77
 if TYPE_CHECKING:
     from pluralign.lab.run import Run
 
@@ -186,99 +178,3 @@ def ask(args: Namespace) -> None:
     from pluralign.cli.ask import ask
 
     ask(args)
-
-# %% ../../nbs/cli/commands.ipynb #ddd77039
-def _slurm(args: Namespace, given: dict[str, Any]) -> Slurm:
-    for word in args.slurm:
-        require("=" in word, f"Write Slurm's options as key=value, and after the other arguments; not {word!r}.")
-    return Slurm(
-        {key.replace("_", "-"): value for key, value in given.items()} | dict(w.split("=", 1) for w in args.slurm)
-    )
-
-
-def _completed(grid: Grid, args: Namespace, slurm: Slurm | None = None) -> Grid:
-    """The grid with the command's own profile and parameters. On Slurm, the default profile follows the job's GPUs."""
-    profile = args.profile or grid.profile or (("gpu" if slurm.has_gpus else "cpu") if slurm else default_profile())
-    say(f"{Path(grid.experiment).stem}, with the profile {profile}")
-    return replace(grid, profile=profile, parameters=grid.parameters | overrides_of(args))
-
-
-def _wait(slurm: Slurm, runs: list[Run]) -> None:
-    try:
-        slurm.wait(runs)
-    except KeyboardInterrupt:
-        say("\nNo longer waiting. Slurm's jobs go on until you `scancel` them.")
-        raise
-
-
-def _refresh(sweep: Sweep) -> None:
-    with suppress(UserError):  # the command itself reports a mistake in `show`, or that nothing has finished
-        write_summary(sweep)
-
-
-def sweep(args: Namespace) -> int:
-    """Run a grid's unfinished points, and compare them all. Exit 1 if any is left unfinished."""
-    grid = read_grid(args.grid)
-    slurm = None if args.slurm is None else _slurm(args, grid.slurm)
-    own = Sweep(_completed(grid, args, slurm), args.runs / (args.name or Path(args.grid).stem))
-    left = own.unfinished()
-    say(f"{len(own.points) - len(left)} of {len(own.points)} points have finished.")
-    own.require_same_inputs(check_points(grid.experiment, own.points, elsewhere=args.check or bool(slurm) or not left))
-    if args.check:
-        print(f"Found no mistake in the {len(left)} points that are left.")
-        return 0
-    if runs := own.prepare(left):
-        if not slurm:
-            run_here(runs, own.folder / "logs", args.workers)
-        else:
-            slurm.submit(runs, own.folder / "logs", own.folder.name, after=partial(_refresh, own))
-            if args.no_wait:
-                return 0
-            _wait(slurm, runs)
-    left = own.unfinished()
-    if len(left) < len(own.points):
-        found = write_summary(own)
-        print(f"\n{found.title}\n{found.table().to_string(max_rows=100)}\n")
-        figure = os.path.relpath(own.folder / "summary.pdf")
-        print(f"Open {figure}. The table is in summary.tex, and every metric in summary.csv.")
-    for run in own.prepare(left):
-        print(f"{run.folder.name} {outcome(run)}")
-    if left:
-        print(f"{len(left)} of {len(own.points)} points are missing. The same command tries them again.")
-    return int(bool(left))
-
-
-def fetch(args: Namespace) -> None:
-    """Download the models and data of an experiment or a grid."""
-    is_grid = args.what in grids() or args.what.endswith((".yaml", ".yml"))
-    grid = _completed(read_grid(args.what) if is_grid else Grid(args.what), args)
-    records = check_points(grid.experiment, grid.points(), elsewhere=True)
-    require(records, "Tag the cell `checks` by which the notebook has named its models and read its data.")
-    data = dict.fromkeys(name for record in records for name in record["data"])
-    print(f"Models: {', '.join(fetch_models(records)) or 'none from the hub'}\nData: {', '.join(data) or 'none'}")
-    print("On a node without a network, set HF_HUB_OFFLINE=1.")
-
-# %% ../../nbs/cli/commands.ipynb #69814869
-def submit(args: Namespace) -> None:
-    """`run`, `bench` or `resume` on Slurm. A new run is checked here first."""
-    slurm, new = _slurm(args, {}), "run" not in args
-    if not new:
-        run = find_run(args.run)
-        if run.record["status"] == "finished":
-            return print_result(run)
-    else:
-        grid = _completed(Grid(args.experiment), args, slurm)
-        (point,) = grid.points()
-        check_points(grid.experiment, [point], elsewhere=True)
-        run = Run.create(args.runs, grid.experiment, point.parameters, args.name, profile=grid.profile)
-    try:
-        slurm.submit([run], run.work / "slurm", run.folder.name)
-    except (UserError, RunError):
-        if new:
-            shutil.rmtree(run.folder)
-        raise
-    if not args.no_wait:
-        _wait(slurm, [run])
-        if run.record["status"] != "finished":
-            raise RunError(f"The run {outcome(run)}\nGo on with: pluralign resume {os.path.relpath(run.folder)}")
-        print_result(run)

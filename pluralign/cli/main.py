@@ -16,13 +16,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from .. import __version__
 from . import commands
 from ..core.console import STOPPED, Stopped
 from ..core.errors import RunError, UserError
-from ..lab.parameters import experiments
 
 # %% ../../nbs/cli/main.ipynb #2baa1410
 def _command(group: Any, name: str, action: Callable[..., int | None], text: str) -> ArgumentParser:
@@ -32,7 +29,7 @@ def _command(group: Any, name: str, action: Callable[..., int | None], text: str
 
 
 def _batch(name: str) -> Callable[[Namespace], Any]:
-    return lambda args: getattr(import_module("pluralign.cli.commands"), name)(args)
+    return lambda args: getattr(import_module("pluralign.cli.batch"), name)(args)
 
 
 def _here_or_on_slurm(parser: ArgumentParser, on_slurm: str = "submit") -> None:
@@ -144,8 +141,6 @@ def make_parser() -> ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = make_parser().parse_args(argv)
-    # JupyterLab installs this, and jsonschema then spends seconds importing it, for a format that notebooks never use.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -162,11 +157,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 # %% ../../nbs/cli/main.ipynb #7d19976f
 def _commands(parser: ArgumentParser) -> Iterator[ArgumentParser]:
     groups = [action for action in parser._actions if isinstance(action, _SubParsersAction)]
-    yield from (command for own in groups[0].choices.values() for command in _commands(own)) if groups else [parser]
+    yield from (command for sub in groups[0].choices.values() for command in _commands(sub)) if groups else [parser]
 
 
 def reference_page() -> str:
     """The page, in Quarto's Markdown."""
+    import pandas as pd
+
+    from pluralign.lab.parameters import experiments
+
     parts = [
         "---\ntitle: Commands and parameters\n---",
         "Exit status 2 is a mistake in what was given, and 1 a failed run. See also [file formats and limits]"

@@ -16,7 +16,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from shutil import rmtree
 from typing import Any, TypeVar
 
 import platformdirs
@@ -124,13 +123,13 @@ def list_as_ours(folder: Path, names: Iterable[str]) -> None:
 
 def _listed(folder: Path) -> dict[str, list[str]]:
     listed = read_json(folder / LISTING) if (folder / LISTING).exists() else {}
-    return {name: own for name, own in listed.items() if (folder / name).resolve().is_relative_to(folder.resolve())}
+    return {name: listed[name] for name in listed if (folder / name).resolve().is_relative_to(folder.resolve())}
 
 
 def replaceable(folder: Path, names: Iterable[str] = ()) -> list[str]:
     """Our files in `folder`. It is an error if one has been edited, or if another file has one of these `names`."""
     listed = _listed(folder)
-    ours = [name for name, own in listed.items() if (folder / name).is_file() and file_hash(folder / name) in own]
+    ours = [name for name in listed if (folder / name).is_file() and file_hash(folder / name) in listed[name]]
     others = sorted(name for name in {*listed, *names} - {*ours} if (folder / name).exists())
     require(
         not others,
@@ -164,4 +163,4 @@ def rewriting(folder: Path, last: str = "") -> Iterator[Path]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).replace(folder / name)
     finally:
-        rmtree(scratch)
+        shutil.rmtree(scratch)

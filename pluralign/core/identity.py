@@ -38,7 +38,7 @@ def _is_library(thing: type | ModuleType) -> bool:
 
 
 def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(own) for own in code.co_consts if isinstance(own, CodeType)))
+    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _function_parts(function: FunctionType) -> Iterator[Any]:
@@ -67,7 +67,7 @@ def _parts(thing: Any) -> list[Any]:
         case type() | ModuleType() if _is_library(thing):
             return [thing.__name__]
         case type() | ModuleType():
-            members = {name: own for name, own in vars(thing).items() if callable(own) or not name.startswith("__")}
+            members = {name: x for name, x in vars(thing).items() if callable(x) or not name.startswith("__")}
             return [members, getattr(thing, "__bases__", ())]
         case Mapping():
             return list(thing.items())
@@ -99,12 +99,12 @@ def code_identity(thing: Any) -> str:
     """A hash of a function or other object, which is the same in every process."""
     digest, seen, waiting = hashlib.sha256(), dict[int, Any](), [thing]
     while waiting:
-        own = waiting.pop()
-        if isinstance(own, bytes):
-            digest.update(own)
-        elif own is None or isinstance(own, str | int | float | Path):
-            digest.update(repr(own).encode())
-        elif isinstance(own, tuple | frozenset) or id(own) not in seen:  # Python shares equal constants as it likes
-            seen[id(own)] = own
-            waiting += [*(parts := _parts(own)), len(parts)]
+        part = waiting.pop()
+        if isinstance(part, bytes):
+            digest.update(part)
+        elif part is None or isinstance(part, str | int | float | Path):
+            digest.update(repr(part).encode())
+        elif isinstance(part, tuple | frozenset) or id(part) not in seen:  # Python shares equal constants as it likes
+            seen[id(part)] = part
+            waiting += [*(parts := _parts(part)), len(parts)]
     return digest.hexdigest()[:16]

@@ -23,6 +23,6 @@ if TYPE_CHECKING:
         show_table,
     )
     from pluralign.lab.privacy import hardware
-    from pluralign.lab.run import side_by_side, start_run
+    from pluralign.lab.run import Run, side_by_side, start_run
 else:
     __getattr__, __dir__, __all__ = lazy_exports("pluralign.lab")

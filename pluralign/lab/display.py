@@ -63,12 +63,17 @@ def interval_plot(
     ax.grid(axis="y", visible=False)
 
 
+class _Picture(Image):
+    def __repr__(self) -> str:  # a notebook keeps this as the output's text, even where it drops the metadata
+        return str(self.alt)
+
+
 def picture(figure: Figure, alt: str) -> Image:
     """A figure as a cell's value, outside any run. `alt` says what it shows."""
     png = io.BytesIO()
     with theme():
         figure.savefig(png, format="png", dpi=100)
-    return Image(png.getvalue(), alt=alt)
+    return _Picture(png.getvalue(), alt=alt)
 
 
 def interval_text(row: Any, sign: str = "", digits: int = 2) -> str:

@@ -18,7 +18,7 @@ import yaml
 from .display import interval_text
 from .parameters import shipped
 from .run import RUN_FORMAT, Run
-from ..stats.comparisons import clear
+from ..stats.comparisons import clear, verdict_of
 
 # %% ../../nbs/lab/findings.ipynb #2f109afb
 Labels = Mapping[str, str]
@@ -65,7 +65,7 @@ class Finding:
     def _beside(self, metrics: pd.DataFrame, labels: Labels | None, row: Any) -> Any:
         rows = metrics[:0] if labels is None else self._rows(metrics, labels)
         return next(
-            (own for own in rows.itertuples() if all(getattr(own, k) == getattr(row, k) for k in self.by)), None
+            (other for other in rows.itertuples() if all(getattr(other, k) == getattr(row, k) for k in self.by)), None
         )
 
     def _untested(self, metrics: pd.DataFrame, row: Any) -> str:
@@ -73,7 +73,7 @@ class Finding:
         for check in self.requires:
             found = self._beside(metrics, check["labels"], row)
             if not found or _sides([found], check.get("above"), check.get("below")) != [1]:
-                return f"not tested: {check['otherwise']}"
+                return str(check["otherwise"])
         return ""
 
     def results(self, metrics: pd.DataFrame) -> Iterator[dict[str, str]]:
@@ -85,7 +85,7 @@ class Finding:
         sides = iter(_sides([test for _, test in cases if test], self.above, self.below))
         for row, test in cases:
             control = self._beside(metrics, self.control, row)
-            verdict = ("undecided", "supported", "contradicted")[next(sides)] if test else "none"
+            verdict = verdict_of(next(sides), self._untested(metrics, row)) if test else "none"
             unlike = [value for name, value in (self.control or {}).items() if value and value != self.ours.get(name)]
             decider = f"less {test.versus}" if getattr(test, "versus", "") else test and test.metric
             if self.test is None or test:
@@ -94,7 +94,7 @@ class Finding:
                     "ours": f"{row.metric} {_text(row)}".replace("_", " "),
                     "control": f"{', '.join(unlike)}: {_text(control)}".replace("_", " ") if control else "",
                     "decided by": f"{decider}: {_text(test)}".replace("_", " ") if test else "",
-                    "verdict": self._untested(metrics, row) or verdict,
+                    "verdict": verdict,
                 }
 
 # %% ../../nbs/lab/findings.ipynb #a461accd
@@ -122,7 +122,7 @@ def _table(finding: Finding, runs: Mapping[str, Run]) -> str:
             rows.append({"run": link, **{key: html.escape(text) for key, text in result.items()}})
     if not rows:
         return "No run bears on this yet."
-    table = pd.DataFrame(rows).loc[:, lambda own: own.ne("").any()]
+    table = pd.DataFrame(rows).loc[:, lambda columns: columns.ne("").any()]
     with pd.option_context("display.max_colwidth", None):
         markup = table.to_html(index=False, escape=False, border=0, classes="table table-sm small", justify="left")
     return f'```{{=html}}\n<div class="table-responsive">{markup}</div>\n```'
@@ -137,11 +137,11 @@ def findings_page(runs: Mapping[str, Run]) -> str:
     ]
     for source in sources():
         parts.append(f"## [{source['source']}]({source['address']})")
-        for own in source["claims"]:
+        for finding in source["claims"]:
             parts += [
-                f"**{own.claim}**",
-                f"The paper: {own.paper}",
-                _table(own, runs),
-                f"At full size: `{own.command}`",
+                f"**{finding.claim}**",
+                f"The paper: {finding.paper}",
+                _table(finding, runs),
+                f"At full size: `{finding.command}`",
             ]
     return "\n\n".join(parts) + "\n"

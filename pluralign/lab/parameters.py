@@ -9,6 +9,7 @@ __all__ = ['shipped', 'Parameter', 'Experiment', 'experiments', 'find_experiment
 import ast
 import configparser
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -179,7 +180,7 @@ class OpenNotebook:
         self.experiment, self.namespace = experiment, namespace
         self.watched = [name for name in experiment.parameters if name in namespace and name not in reused]
         # The parameters that take effect when the one cell that builds the settings runs again.
-        building = [k for k, source in enumerate(code) if "run.settings(" in source or "tuning_of(" in source]
+        building = [k for k, source in enumerate(code) if re.search(r"run\.settings\(|Session\(run\)", source)]
         earlier = [_names(source, ast.Load) for source in code[: building[0]]] if len(building) == 1 else [self.watched]
         self.editable = set(self.watched).difference(*earlier)
 

@@ -252,8 +252,8 @@ def side_by_side(**studies: pd.DataFrame) -> pd.DataFrame:
 def _open_copy(namespace: Mapping[str, Any]) -> str:
     """The notebook that JupyterLab is running, if it is an experiment and not one of ours."""
     path = Path(namespace.get("__session__") or "")
-    own = path.suffix == ".ipynb" and path.is_file() and not path.resolve().is_relative_to(shipped() / "nbs")
-    return str(path) if own and find_experiment(str(path)).parameters else ""
+    copied = path.suffix == ".ipynb" and path.is_file() and not path.resolve().is_relative_to(shipped() / "nbs")
+    return str(path) if copied and find_experiment(str(path)).parameters else ""
 
 
 def start_run(experiment: str, namespace: MutableMapping[str, Any]) -> Run:

@@ -173,7 +173,7 @@ def _todays_parameters(experiment: Experiment, recorded: Mapping[str, Any]) -> d
     """A run's parameters, with the defaults of those that its experiment has gained and without those it has lost."""
     if lost := recorded.keys() - experiment.parameters.keys():
         say(f"{experiment.name} no longer has {', '.join(sorted(lost))}, so the run goes without. See the changelog.")
-    return {name: recorded.get(name, own.default) for name, own in experiment.parameters.items()}
+    return {name: recorded.get(name, parameter.default) for name, parameter in experiment.parameters.items()}
 
 
 def _bring_up_to_date(run: Run) -> None:
@@ -262,4 +262,4 @@ def changed_inputs(original: Run, repeat: Run) -> list[str]:
     for kind in ("models", "data", "functions"):
         now = [facts.get("revision", facts.get("hash")) for facts in b[kind].values()]
         changed += [f"{name} changed" for name, f in a[kind].items() if f.get("revision", f.get("hash")) not in now]
-    return changed + ["the hardware changed"] * (a["hardware"] != b["hardware"])
+    return changed if a["hardware"] == b["hardware"] else [*changed, "the hardware changed"]

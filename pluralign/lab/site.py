@@ -27,6 +27,7 @@ from ..core.console import say
 from ..core.errors import UserError, require
 from ..core.files import cache_folder, replaceable, rewriting
 from ..data.load import kinds
+from .api_page import api_text
 from .findings import findings_page
 from .parameters import shipped
 from .run import Run
@@ -58,7 +59,7 @@ def _without_notebook(run: Run) -> list[NotebookNode]:
 
 def _output_cell(output: NotebookNode) -> NotebookNode:
     """Each output has a cell of its own, since Quarto takes a figure's alt text from the cell."""
-    alt = output.get("metadata", {}).get("image/png", {}).get("alt", "A figure of this run")
+    alt = output["data"].get("text/plain", "") if "image/png" in output.get("data", {}) else ""
     return new_code_cell(f"#| echo: false\n#| fig-alt: {json.dumps(alt)}\npass", outputs=[output])
 
 
@@ -80,7 +81,7 @@ def _executed(path: Path) -> list[NotebookNode]:
 def _description(record: dict[str, Any]) -> str:
     given = [name.rpartition("/")[2] for name in record["models"] if "/models/" not in name]  # not what it trained
     lists = {"with": given, "on": list(record["data"])}
-    return " ".join([record["experiment"], *(f"{word} {', '.join(own)}" for word, own in lists.items() if own)])
+    return " ".join([record["experiment"], *(f"{word} {', '.join(names)}" for word, names in lists.items() if names)])
 
 
 def run_page(run: Run) -> NotebookNode:
@@ -129,12 +130,14 @@ def _entries(nodes: list[ast.stmt], indent: str = "") -> Iterator[str]:
 def _arguments(node: ast.FunctionDef | ast.ClassDef) -> str:
     """As they are written in a call. A dataclass's are its fields."""
     if isinstance(node, ast.ClassDef):
-        made = [own for own in node.body if isinstance(own, ast.FunctionDef) and own.name == "__init__"]
-        fields = [ast.unparse(own.target) for own in node.body if isinstance(own, ast.AnnAssign)]
-        return _arguments(made[0]) if made else f"`({', '.join(fields)})`" * bool(fields)
+        for member in node.body:
+            if isinstance(member, ast.FunctionDef) and member.name == "__init__":
+                return _arguments(member)
+        fields = [ast.unparse(member.target) for member in node.body if isinstance(member, ast.AnnAssign)]
+        return f"`({', '.join(fields)})`" if fields else ""
     if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
         return ""
-    for argument in (own for own in ast.walk(node.args) if isinstance(own, ast.arg)):
+    for argument in (part for part in ast.walk(node.args) if isinstance(part, ast.arg)):
         argument.annotation = None
     return f"`({re.sub(r'^(self|cls)(, |$)', '', ast.unparse(node.args))})`"
 
@@ -142,12 +145,17 @@ def _arguments(node: ast.FunctionDef | ast.ClassDef) -> str:
 def _shown(cell: NotebookNode) -> Iterator[NotebookNode]:
     directive, _, code = cell.source.partition("\n")
     if cell.cell_type != "code" or not re.match(r"#\| (default_exp|export)", directive):
+        pictures = []
         if cell.cell_type == "code":  # without the traces of progress bars
-            cell.outputs = [output for output in cell.outputs if not output.get("text", "").startswith("\r")]
-        yield cell
+            outputs = [output for output in cell.outputs if not output.get("text", "").startswith("\r")]
+            pictures = [output for output in outputs if "image/png" in output.get("data", {})]
+            cell.outputs = [output for output in outputs if output not in pictures]
+        if pictures and not cell.source.startswith("#|"):  # the picture matters more than the code that draws it
+            cell.source = f"#| code-fold: true\n#| code-summary: The code for this picture\n{cell.source}"
+        yield from [cell, *map(_output_cell, pictures)]
     elif directive == "#| exports":
         yield new_markdown_cell(f"````python\n{code}\n````")
-    elif not all(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.parse(code).body):
+    elif not all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in ast.parse(code).body):
         entries = "\n".join(_entries(ast.parse(code).body))
         folded = f"<details><summary>Source</summary>\n\n````python\n{code}\n````\n\n</details>"
         yield new_markdown_cell(f"::: {{.defined}}\n\n{entries}\n\n{folded}\n\n:::")
@@ -221,6 +229,9 @@ def _gather_notebooks(folder: Path) -> None:
         if not any(part.startswith((".", "_")) or part in ("experiments", "runs") for part in place.parts):
             (folder / place).parent.mkdir(exist_ok=True)
             nbformat.write(notebook_page(path), folder / place)
+    introduction = notebook_page(source / "api.ipynb").cells[1]
+    api = with_header([introduction, new_markdown_cell(api_text())], title="The Python interface", **{"toc-depth": 1})
+    nbformat.write(api, folder / "api.ipynb")
 
 
 def _in_reading_order(section: dict[str, Any], folder: Path) -> list[str]:

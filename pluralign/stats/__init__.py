@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ..core.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from pluralign.stats.comparisons import clear, measure_items
     from pluralign.stats.intervals import (
         Estimate,
         classification_measures,

@@ -31,14 +31,14 @@ def mean_rows(values: pd.DataFrame, rival: pd.DataFrame | None = None, **labels:
     others = means if rival is None else _by_item(rival).reindex_like(means)
     for metric in values:
         kept = means[metric].notna() & others[metric].notna()
-        own, clusters = means[metric][kept], means.index.get_level_values("cluster")[kept]
-        if own.empty:
+        scores, clusters = means[metric][kept], means.index.get_level_values("cluster")[kept]
+        if scores.empty:
             continue
         if rival is not None:
-            estimate = paired_difference(own, others[metric][kept], clusters)
+            estimate = paired_difference(scores, others[metric][kept], clusters)
         else:
-            share = pd.api.types.is_bool_dtype(values[metric]) and own.isin([0, 1]).all()
-            estimate = mean_interval(own.astype(bool) if share else own, clusters)
+            share = pd.api.types.is_bool_dtype(values[metric]) and scores.isin([0, 1]).all()
+            estimate = mean_interval(scores.astype(bool) if share else scores, clusters)
         yield {"metric": metric, **asdict(estimate), **labels}
 
 

@@ -68,7 +68,7 @@ def intervals(
     n = np.broadcast_to(total if present is None else present, np.shape(value))
     n, (least, most) = np.where(n > 1, n, np.nan), np.asarray(bounds, dtype=float)
     weights = _resamples(total, resamples, seed)
-    draws = np.concatenate([statistic(*(np.tensordot(own, part, 1) for part in sums)) for own in weights])
+    draws = np.concatenate([statistic(*(np.tensordot(batch, part, 1) for part in sums)) for batch in weights])
     w = 1 - np.power.outer((np.arange(resamples) + 0.5) / resamples, 1 / n)  # evenly spaced quantiles of Beta(1, n)
 
     influence = (n - 1) * np.nan_to_num(value - statistic(*(part.sum(0) - part for part in sums)))

@@ -62,9 +62,9 @@ def less_baseline(
     low = gap - np.hypot(both.value - both.low, both.high_base - both.value_base)
     high = gap + np.hypot(both.high - both.value, both.value_base - both.low_base)
     paired = np.zeros(len(both), dtype=bool)
-    for k, (own, other) in enumerate(zip(map(scores, both["index"]), map(scores, both.index_base), strict=True)):
-        if own is not None and other is not None and set(own.index) == set(other.index):
-            estimate = paired_difference(own, other[own.index], own.index.get_level_values("cluster"))
+    for k, (first, second) in enumerate(zip(map(scores, both["index"]), map(scores, both.index_base), strict=True)):
+        if first is not None and second is not None and set(first.index) == set(second.index):
+            estimate = paired_difference(first, second[first.index], first.index.get_level_values("cluster"))
             low[k], high[k], paired[k] = estimate.low, estimate.high, True
     return both[rows.columns].assign(value=gap, low=low, high=high, paired=paired)
 
@@ -79,7 +79,7 @@ def gather(sweep: Sweep) -> tuple[pd.DataFrame, Callable[[int], pd.Series | None
     runs = [(p, run) for p in sweep.points if p not in unfinished and (run := sweep.run_of(p))]
     require(runs, "No point of this sweep has finished.")
     found = [(point, run.metrics) for point, run in runs]
-    sources = [(run, row) for (_, run), (_, own) in zip(runs, found, strict=True) for row in own.to_dict("records")]
+    sources = [(run, row) for (_, run), (_, table) in zip(runs, found, strict=True) for row in table.to_dict("records")]
 
     @cache
     def items(run: Run) -> pd.DataFrame:
@@ -91,10 +91,10 @@ def gather(sweep: Sweep) -> tuple[pd.DataFrame, Callable[[int], pd.Series | None
         return item_scores(items(run), row)
 
     axes = list(found[0][0].labels)
-    clashes = [axis for axis in axes if any(axis in own and len(set(own[axis]) - {""}) > 1 for _, own in found)]
+    clashes = [axis for axis in axes if any(axis in table and len(set(table[axis]) - {""}) > 1 for _, table in found)]
     tables = [
-        own.rename(columns={axis: f"{axis} tested" for axis in clashes}).assign(**{"seed": "", **point.labels})
-        for point, own in found
+        table.rename(columns={axis: f"{axis} tested" for axis in clashes}).assign(**{"seed": "", **point.labels})
+        for point, table in found
     ]
     rows = pd.concat(tables, ignore_index=True)
     labels = list(dict.fromkeys([*axes, *rows.columns.drop(NUMBERS)]))
@@ -104,11 +104,11 @@ def gather(sweep: Sweep) -> tuple[pd.DataFrame, Callable[[int], pd.Series | None
 def row_names(labels: pd.DataFrame) -> list[str]:
     """A short name for each row of `labels`."""
     parts: list[list[str]] = [[] for _ in range(len(labels))]
-    for key, own in labels.astype(str).items():
-        if own.nunique() == 1:
+    for key, column in labels.astype(str).items():
+        if column.nunique() == 1:
             continue
-        ends = own.str.replace(r"^[A-Za-z][\w.-]*/(?=[^/]+$)", "", regex=True)
-        for words, text in zip(parts, ends if ends.nunique() == own.nunique() else own, strict=True):
+        ends = column.str.replace(r"^[A-Za-z][\w.-]*/(?=[^/]+$)", "", regex=True)
+        for words, text in zip(parts, ends if ends.nunique() == column.nunique() else column, strict=True):
             if text:
                 words.append(text if text[0].isalpha() and text not in ("True", "False") else f"{key}={text}")
     return [textwrap.fill(", ".join(words), 36) for words in parts]
@@ -143,7 +143,7 @@ class Comparison:
         columns = [self.shown, self._differences()] if self.baseline else [self.shown]
         labels = self.shown.index.to_frame(index=False).drop(columns="metric", errors="ignore")
         names = {metric: row_names(labels.iloc[rows]) for metric, rows in metrics.items()}
-        heights = [0.3 + 0.28 * len(own) * max(name.count("\n") + 1 for name in own) for own in names.values()]
+        heights = [0.3 + 0.28 * len(texts) * max(text.count("\n") + 1 for text in texts) for texts in names.values()]
         figure = Figure(figsize=(2.7 + 4.3 * len(columns), sum(heights) + 0.6 * len(heights) + 0.3))
         spacing = {"height_ratios": heights, "hspace": 0.1}
         grid = figure.subplots(len(metrics), len(columns), sharey="row", squeeze=False, gridspec_kw=spacing)
@@ -152,9 +152,7 @@ class Comparison:
             for ax, column in zip(axes, columns, strict=True):
                 interval_plot(ax, column.iloc[rows].assign(_row=places, _hue=""), "_row", places, "_hue", [""])
                 ax.set_yticks(range(len(rows)), names[metric])
-            shared = [
-                f"{key}={own.iloc[0]}" for key, own in labels.iloc[rows].items() if own.nunique() == 1 and own.iloc[0]
-            ]
+            shared = [f"{key}={x.iloc[0]}" for key, x in labels.iloc[rows].items() if x.nunique() == 1 and x.iloc[0]]
             title = [str(metric)] if "metric" in self.shown.index.names else []
             axes[0].set_xlabel(textwrap.fill(", ".join(filter(None, [*title, *shared, self.title])), 52))
             if self.baseline:

@@ -55,11 +55,11 @@ def _levels(experiment: Experiment, axis: str, values: Any) -> dict[str, dict[st
     require(values and not isinstance(values, str), f"Give the axis {axis} a list of values, as in {axis}: [1, 2].")
     if isinstance(values, dict):
         require(
-            all(isinstance(own, dict) for own in values.values()),
+            all(isinstance(level, dict) for level in values.values()),
             f"Give each name on the axis {axis} its parameters, as in small: {{lora_rank: 4}}.",
         )
-        return {label: experiment.convert(own) for label, own in values.items()}
-    levels = {_label(own[axis]): own for own in (experiment.convert({axis: value}) for value in values)}
+        return {label: experiment.convert(level) for label, level in values.items()}
+    levels = {_label(level[axis]): level for level in (experiment.convert({axis: value}) for value in values)}
     require(len(levels) == len(values), f"Two values of {axis} read alike. Drop one, or give each a name.")
     return levels
 
@@ -87,7 +87,7 @@ class Grid:
         size = math.prod(len(values) for values in (self.grid | listed).values() if not isinstance(values, str))
         POINTS.check(f"The grid, with {min(size, 10**30):,} points,", size)
         axes = {axis: _levels(experiment, axis, values) for axis, values in (self.grid | listed).items()}
-        varied = [name for levels in axes.values() for name in {name for own in levels.values() for name in own}]
+        varied = [name for levels in axes.values() for name in {name for level in levels.values() for name in level}]
         for name, count in Counter([*self.parameters, *varied]).items():
             require(count == 1, f"The grid sets {name} in {count} places. Set it in one.")
         return axes
@@ -95,7 +95,7 @@ class Grid:
     def labels(self, chosen: Mapping[str, Any]) -> dict[str, list[str]]:
         """`show` or `baseline` with a list for each key, and an axis's values as its labels."""
         axes, experiment = self.axes(), find_experiment(self.experiment)
-        found = {key: [*map(str, own)] if isinstance(own, list) else [str(own)] for key, own in chosen.items()}
+        found = {key: [*map(str, given)] if isinstance(given, list) else [str(given)] for key, given in chosen.items()}
         for axis in found.keys() & axes.keys():
             if not isinstance(self.grid.get(axis), dict):
                 found[axis] = [_label(experiment.convert({axis: value})[axis]) for value in found[axis]]
@@ -109,12 +109,12 @@ class Grid:
         self.labels(self.show)
         for key, labels in self.labels(self.baseline).items():
             require(len(labels) == 1, f"The baseline has one {key}. Write a list parameter's value as a,b.")
-            resplit = any({"seed", "split_seed"} & set(own) for own in axes.get(key, {}).values())
+            resplit = any({"seed", "split_seed"} & set(level) for level in axes.get(key, {}).values())
             require(not resplit, f"Differences are paired on one seed and split, so {key} cannot be the baseline.")
         for chosen in product(*axes.values()):
-            own = {k: v for axis, label in zip(axes, chosen, strict=True) for k, v in axes[axis][label].items()}
+            varied = {k: v for axis, label in zip(axes, chosen, strict=True) for k, v in axes[axis][label].items()}
             point = Point(
-                dict(zip(axes, chosen, strict=True)), resolve(experiment, self.profile, self.parameters | own)
+                dict(zip(axes, chosen, strict=True)), resolve(experiment, self.profile, self.parameters | varied)
             )
             twin = points.setdefault(fingerprint(point.parameters), point)
             require(twin is point, f"The points ({twin}) and ({point}) have the same parameters. Drop one.")
@@ -157,7 +157,7 @@ def parse_grid(text: str) -> Grid:
     require(isinstance(given, dict) and given.get("experiment"), "A grid starts with a line like `experiment: steer`.")
     empty = Grid("")
     for key, value in given.items():
-        if key not in (known := [own.name for own in fields(Grid)]):
+        if key not in (known := [part.name for part in fields(Grid)]):
             raise unknown("key of a grid", key, known)
         kind: Any = type(getattr(empty, key))
         wanted = {str: "one name", list: "a list, as in [0, 1, 2]", dict: "lines of key: value"}[kind]
@@ -189,7 +189,7 @@ class Sweep:
     def __init__(self, grid: Grid, folder: str | Path) -> None:
         self.grid, self.folder, self.points = grid, Path(folder).resolve(), grid.points()
         require(not (self.folder / "run.json").exists(), f"{folder} is a run. Give the sweep another --name.")
-        defaults = {name: own.default for name, own in find_experiment(grid.experiment).parameters.items()}
+        defaults = {name: p.default for name, p in find_experiment(grid.experiment).parameters.items()}
         self._runs = {
             fingerprint(defaults | run.launch["parameters"]): run  # a later release may have added parameters
             for run in (Run(path.parent) for path in sorted(self.folder.glob("*/run.json")))
@@ -211,7 +211,7 @@ class Sweep:
             require(record["format"] == RUN_FORMAT, f"{run.folder.name} has an earlier release's measures. {fix}.")
             for kind, key in (("models", "revision"), ("data", "hash"), ("functions", "hash")):
                 for name, facts in record[kind].items():
-                    today = {own[kind][name].get(key) for own in now if name in own[kind]}
+                    today = {current[kind][name].get(key) for current in now if name in current[kind]}
                     require(
                         not today or facts.get(key) in today,
                         f"{name} has changed since {run.folder.name} ran. {fix}, or restore it.",
@@ -235,8 +235,10 @@ def _opening(notebook: Path, parameters: dict[str, Any]) -> list[str]:
     code = []
     for cell in nbformat.read(notebook, as_version=4).cells:
         tags = cell.metadata.get("tags", [])
-        code += [cell.source] * (cell.cell_type == "code")
-        code += [f"globals().update({parameters!r})"] * ("parameters" in tags)
+        if cell.cell_type == "code":
+            code.append(cell.source)
+        if "parameters" in tags:
+            code.append(f"globals().update({parameters!r})")
         if "checks" in tags:
             return code
     return []
@@ -250,24 +252,27 @@ def check_points(experiment: str, points: Sequence[Point], elsewhere: bool = Fal
         return []
     with tempfile.TemporaryDirectory() as scratch:
         for k, point in enumerate(points, 1):
-            own = {"device": "auto"} if elsewhere and point.parameters.get("device") in ("cuda", "mps") else {}
-            runs.append(run := Run.create(Path(scratch), experiment, point.parameters | own, str(k)))
+            parameters = dict(point.parameters)
+            if elsewhere and parameters.get("device") in ("cuda", "mps"):
+                parameters["device"] = "auto"
+            runs.append(run := Run.create(Path(scratch), experiment, parameters, str(k)))
             news = f"Checking {k} of {len(points)}: {point}" if point.labels else f"Checking {notebook.stem}"
             start = [
                 f"import os, sys; os.environ[{RUN_VARIABLE!r}] = {str(run.folder)!r}",
                 f"print({news!r}, file=sys.__stderr__, flush=True)",
-                *["os.environ['CUDA_VISIBLE_DEVICES'] = ''"] * elsewhere,  # so that it does not count the GPUs here
+                "os.environ['CUDA_VISIBLE_DEVICES'] = ''" if elsewhere else "",  # so that it does not count GPUs here
                 "%reset -f",
             ]
-            cells += [(point, code) for code in ["\n".join(start), *_opening(notebook, point.parameters | own)]]
+            cells += [(point, code) for code in ["\n".join(start), *_opening(notebook, parameters)]]
         joined = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for _, code in cells])
         joined.metadata.language_info = {"name": "python"}
         nbformat.write(joined, Path(scratch) / "checks.ipynb")
         try:
             run_notebook(Path(scratch) / "checks.ipynb", None, {}, runs[0])
         except papermill.PapermillExecutionError as error:
-            point, kind = cells[error.cell_index][0], f"{error.ename}: " * (error.ename != "UserError")
-            raise UserError(f"{f'At {point}: ' * bool(point.labels)}{kind}{error.evalue}") from None
+            point = cells[error.cell_index][0]
+            message = error.evalue if error.ename == "UserError" else f"{error.ename}: {error.evalue}"
+            raise UserError(f"At {point}: {message}" if point.labels else message) from None
         return [run.record for run in runs]
 
 # %% ../../nbs/sweep/grid.ipynb #9b4d1473
