@@ -4,9 +4,8 @@
 
 # %% auto #0
 __all__ = ['BYTES', 'ROWS', 'LINE', 'COLUMNS', 'DEPTH', 'STEPS', 'PATHS', 'OPTIONS', 'CELLS', 'LETTERED', 'READ', 'KNOWN',
-           'SETTINGS', 'Settings', 'Limit', 'blocks', 'open_measured', 'Number', 'Fault', 'to_cell', 'parse_json',
-           'as_list', 'column_name', 'bare', 'find_name', 'find_names', 'without_settings', 'split_settings',
-           'mapping_of']
+           'SETTINGS', 'Settings', 'Limit', 'open_measured', 'Number', 'Fault', 'to_cell', 'parse_json', 'as_list',
+           'column_name', 'bare', 'find_name', 'find_names', 'without_settings', 'split_settings', 'mapping_of']
 
 # %% ../../nbs/data/cells.ipynb #3e4bf081
 import gzip
@@ -14,9 +13,8 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 from string import ascii_lowercase
@@ -48,19 +46,11 @@ LINE = Limit(10**7, "characters in a line", "Put each record on a line of its ow
 COLUMNS = Limit(20_000, "columns", "Put each record in a row, with the same field names in all.")
 DEPTH = Limit(32, "levels of nesting", "Keep only the fields that are needed.")
 STEPS = Limit(200, "steps in a path of a tree", "Give a longer chain as `completions`.")
-PATHS = Limit(
-    10, "paths for each node of a tree", "Nodes that share a child multiply the paths: give each node one parent."
-)
+PATHS = Limit(10, "paths for each node of a tree", "Shared children multiply the paths: give each node one parent.")
 OPTIONS = Limit(1000, "options in a survey's question", "Merge the rare answers.")
 CELLS = Limit(10**8, "groups times options, or groups times respondents", "Merge groups, or use fewer.")
 
 # %% ../../nbs/data/cells.ipynb #cde28f63
-def blocks(stream: BufferedIOBase) -> Iterator[bytes]:
-    """A stream's bytes from its start, in blocks that fit a processor's cache."""
-    stream.seek(0)
-    return iter(partial(stream.read, 1 << 16), b"")
-
-
 def open_measured(path: Path) -> BufferedIOBase:
     """A file's bytes, unzipped if it is gzipped, once they are known to be within the limits."""
     BYTES.check(path.name, path.stat().st_size)
@@ -68,7 +58,7 @@ def open_measured(path: Path) -> BufferedIOBase:
         opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
     size = lines = 0
     with opener(path, "rb") as stream:
-        for block in blocks(stream):
+        while block := stream.read(1 << 16):
             size, lines = size + len(block), lines + (block.count(b"\n") or block.count(b"\r"))
             BYTES.check(path.name, size)
             ROWS.check(path.name, lines)
@@ -171,7 +161,7 @@ def as_list(cell: Any) -> list[Any]:
         raise UserError(f'{str(cell)[:60]!r} is not a list. Write it as ["Yes", "No"].')
     return to_cell(parsed) or []
 
-# %% ../../nbs/data/cells.ipynb #0f4d5a14
+# %% ../../nbs/data/cells.ipynb #90f9d0a0
 LETTERED = [f"option_{letter}" for letter in ascii_lowercase]
 _ANSWERED = ["options", *LETTERED, "answer"]
 READ = {
@@ -192,16 +182,8 @@ READ = {
 }
 KNOWN = list(dict.fromkeys(column for columns in READ.values() for column in columns))
 SETTINGS = (
-    "sheet",
-    "header",
-    "encoding",
-    "separator",
-    "decimal",
-    "numbered",
-    "perspectives",
-    "groups",
-    "config",
-    "part",
+    *("sheet", "header", "encoding", "separator", "config", "part"),  # where the table is
+    *("decimal", "numbered", "perspectives", "groups"),  # what its cells mean
 )
 
 Settings: TypeAlias = Mapping[str, Any]  # each of `SETTINGS`, or one of our columns, with what it is for this file
@@ -221,7 +203,7 @@ def bare(header: object) -> str:
 def find_name(kind: str, name: str, names: Collection[str]) -> str:
     """The one of `names` that the user means."""
     for form in (column_name, bare):
-        if len(found := [own for own in names if form(own) == form(name)]) == 1:
+        if len(found := [known for known in names if form(known) == form(name)]) == 1:
             return found[0]
     raise unknown(kind, name, names)
 

@@ -52,9 +52,8 @@ class Split:
         return pd.DataFrame(rows, index=list(parts), columns=["items", "questions", "perspectives"])
 
     def __repr__(self) -> str:
-        return (
-            f"Split({len(self.train):,} training, {len(self.validation):,} validation, {len(self.test):,} test items)"
-        )
+        train, validation, test = map(len, (self.train, self.validation, self.test))
+        return f"Split({train:,} training, {validation:,} validation, {test:,} test items)"
 
     def _repr_html_(self) -> str:
         return str(self.summary().to_html())
@@ -92,7 +91,7 @@ def _sides(choices: Sequence[Item], shares: dict[str, float], seed: int) -> dict
 
 # %% ../../nbs/data/splits.ipynb #eb03be67
 def _held_out(choices: Sequence[Choice], share: float, names: Collection[str], seed: int) -> set[str]:
-    known = {normal(own): own for own in dict.fromkeys(choice.perspective for choice in choices) if own}
+    known = {normal(name): name for name in dict.fromkeys(choice.perspective for choice in choices) if name}
     for name in names:
         if normal(name) not in known:
             raise unknown("perspective", name, list(known.values())[:500])
@@ -116,9 +115,7 @@ def split_choices(
 
     `max_test` limits the validation items too, unless they have their own limit. A limit of 0 is none.
     """
-    require(
-        0 < test < 1 and 0 <= validation < 1 - test, "The test and validation shares must leave some training data."
-    )
+    require(0 < test < 1 and 0 <= validation < 1 - test, "The test and validation shares must leave data to train on.")
     require(0 <= perspectives < 1, f"The share of held-out perspectives must be from 0 to below 1, not {perspectives}.")
     require(min(max_train, max_test) >= 0, "max_train and max_test cannot be negative; 0 means no limit.")
     require(len({choice.id for choice in choices}) == len(choices), "Two choices have the same id. Ids must be unique.")
@@ -130,7 +127,7 @@ def split_choices(
     validating = subsample(parts["validation"], max_test if max_validation is None else max_validation, seed)
     return Split(subsample(train, max_train, seed), validating, subsample(parts["test"], max_test, seed), choices)
 
-
+# %% ../../nbs/data/splits.ipynb #442b16ad
 def split_chains(
     chains: Sequence[Chain], max_train: int = 0, max_test: int = 0, seed: int = 0
 ) -> tuple[list[Chain], list[Chain], list[Chain]]:

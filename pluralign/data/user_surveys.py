@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 from ..core.console import say
 from ..core.errors import TRUTH, UserError, require, unknown
-from .cells import CELLS, OPTIONS, find_names
+from .cells import CELLS, OPTIONS, column_name, find_names
 from .choices import normal, spelling
 from .surveys import MISSING, REFUSED, Group, Question, Survey, Tally, make_survey, memberships, tallies
-from .tables import Row, Table, amounts, column_name, optional, readings, texts
-from .user_choices import answer_index, read_list, spare_columns
+from .tables import Row, Table, amounts, list_of_texts, optional, readings, texts
+from .user_choices import answer_index, spare_columns
 
 # %% ../../nbs/data/user_surveys.ipynb #8f96e3ac
 _NOT_GROUPS = ("question", "option", "id", "ordinal", "refusal", "attribute")
@@ -50,8 +50,8 @@ def _group_columns(table: Table) -> dict[str, Group]:
     spanned = len({above[column] for column in table.columns if column in above and column not in _NOT_GROUPS}) > 1
     for column in table.columns:
         attribute = above.get(column, attribute) if spanned and column not in _NOT_GROUPS else attribute
-        own, _, name = re.sub(r" copy \d+$", "", table.headers.get(column, column)).rpartition(": ")
-        groups[column] = Group(own or attribute, name)
+        stated, _, name = re.sub(r" copy \d+$", "", table.headers.get(column, column)).rpartition(": ")
+        groups[column] = Group(stated or attribute, name)
     table.reading.used.update(columns)
     table.reading.notes["count columns"] = ", ".join(groups[column].label for column in columns)
     return {column: groups[column] for column in columns}
@@ -71,9 +71,9 @@ def _counts(table: Table, groups: dict[str, Group]) -> Iterator[Count]:
                 if groups and (question, column) not in asked:
                     table.reading.left_out["empty cells of a group that was not asked"] += 1
                     continue
-                (text,), own = texts(row, column), Group(attribute or group.attribute, group.name)
+                (text,), people = texts(row, column), Group(attribute or group.attribute, group.name)
                 require(values[place, column] >= 0, f"`{column}` is negative ({text}). It must be 0 or more.")
-                yield Count(place, row, own, values[place, column], text.endswith("%"))
+                yield Count(place, row, people, values[place, column], text.endswith("%"))
 
 # %% ../../nbs/data/user_surveys.ipynb #a53613c4
 def _without_totals(table: Table, counts: list[Count]) -> list[Count]:
@@ -137,41 +137,36 @@ def _refuses(row: Row) -> bool:
     require(given is None or given.lower() in TRUTH, f"`refusal` must be true or false, not {given!r}.")
     return is_refusal(row["option"]) if given is None else TRUTH[given.lower()]
 
-# %% ../../nbs/data/user_surveys.ipynb #5fe14229
+# %% ../../nbs/data/user_surveys.ipynb #7dd9e63c
 def _tally(table: Table, id: str, found: list[Count], ordinals: dict[tuple[int, str], float]) -> Tally:
-    text = found[0].row["question"]
+    text, refusals = found[0].row["question"], set()
     scale: dict[str, float] = {}
     counts: dict[Group, dict[str, float]] = {}
-    refusals = set()
     for place, row, group, amount, _ in found:
         with table.at(place):
             require(_key(row["question"]) == _key(text), f"the id {id!r} also belongs to another question.")
-            option, own = row["option"], counts.setdefault(group, {})
-            require(
-                option not in own, f"{group.name!r} already has a count for {option!r}. Add an `attribute` or `id`."
-            )
-            own[option] = amount
+            option, seen = row["option"], counts.setdefault(group, {})
+            require(option not in seen, f"{group.name!r} already has a count for {option!r}. Add `attribute` or `id`.")
+            seen[option] = amount
             if _refuses(row):
                 refusals.add(option)
             elif (ordinal := ordinals.get((place, "ordinal"))) is not None:
-                require(
-                    scale.setdefault(option, ordinal) == ordinal, f"{option!r} has another ordinal in an earlier row."
-                )
+                require(scale.setdefault(option, ordinal) == ordinal, f"{option!r} has another ordinal further up.")
     options = [o for o in dict.fromkeys(count.row["option"] for count in found) if o not in refusals]
     with table.at(found[0].place):
         OPTIONS.check("its question", len(options))
         require(len(scale) in (0, len(options)), f"only some of {options} have an ordinal. Give all or none.")
     return Tally(
         Question(id, text, tuple(options), tuple(scale[option] for option in options) if scale else None),
-        {group: [own.get(option, 0) for option in options] for group, own in counts.items()},
-        {group: sum(own.get(option, 0) for option in refusals) for group, own in counts.items()},
+        {group: [counts[group].get(option, 0) for option in options] for group in counts},
+        {group: sum(counts[group].get(option, 0) for option in refusals) for group in counts},
     )
 
-
+# %% ../../nbs/data/user_surveys.ipynb #7ab29edb
 def _are_people(table: Table, counts: list[Count], found: list[Tally]) -> bool:
     """Whether the numbers count people, and are not shares."""
-    sums = [sum(own) + tally.refused[group] for tally in found for group, own in tally.counts.items()]
-    largest = max(sum(own) for tally in found for own in tally.counts.values())
+    sums = [sum(given) + tally.refused[group] for tally in found for group, given in tally.counts.items()]
+    largest = max(sum(given) for tally in found for given in tally.counts.values())
     people = largest > 1.05 and not any(count.percent for count in counts)  # rounded shares add up to a little over 1
     table.reading.notes["counts"] = "people" if people else "shares, so the population is not known"
     if people and len(sums) > 1 and all(98 <= total <= 102 for total in sums):
@@ -197,7 +192,7 @@ def counts_survey(table: Table, left_out: Counter[str]) -> Survey:
     kinds = Counter(key[0] for key in spellings)
     CELLS.check(table.name, kinds["group"] * kinds["option"])
     ordinals = amounts(table, ["ordinal"])
-    found = [_tally(table, id, own, ordinals) for id, own in questions.items()]
+    found = [_tally(table, id, rows, ordinals) for id, rows in questions.items()]
     return make_survey(found, left_out, counted=_are_people(table, counts, found))
 
 # %% ../../nbs/data/user_surveys.ipynb #4bc35ab9
@@ -211,12 +206,12 @@ def _coded(people: Table, entry: Row, question: bool) -> tuple[list[str], list[i
                 optional(row, column)
         if cell:
             given.setdefault(cell, place)
-    refusals = {_key(value) for value in read_list(entry.get("refusals", []))}
+    refusals = {_key(value) for value in list_of_texts(entry.get("refusals", []))}
     first_spellings = {_key(value): value for value in reversed(given)}
-    listed = read_list(entry["options"]) if "options" in entry else sorted(first_spellings.values())
+    listed = list_of_texts(entry["options"]) if "options" in entry else sorted(first_spellings.values())
     if question:
         OPTIONS.check("its question", len(listed))
-    codes = [_key(code) for code in read_list(entry.get("codes", listed))]
+    codes = [_key(code) for code in list_of_texts(entry.get("codes", listed))]
     require(len(set(codes)) == len(listed) == len(codes), "each option needs a code of its own.")
     if "refusals" not in entry:
         refusals = {_key(value) for value in given if is_refusal(value)}
@@ -250,7 +245,6 @@ def _weights(people: Table, column: str, left_out: Counter[str]) -> Iterator[flo
 # %% ../../nbs/data/user_surveys.ipynb #3813d9d3
 def respondents_survey(people: Table, codebook: Table, left_out: Counter[str], intersections: Sequence[str]) -> Survey:
     """The survey in a table of respondents."""
-    codebook.require_columns("column", "role")
     answers, values, names, weight = [], {}, {}, None
     for place, entry in codebook.rows.items():
         with codebook.at(place):
@@ -265,7 +259,7 @@ def respondents_survey(people: Table, codebook: Table, left_out: Counter[str], i
             elif role.lower() == "question":
                 require("options" in entry, "a question needs its `options`.")
                 options, indices = _coded(people, entry, question=True)
-                scale = tuple(map(float, read_list(entry["ordinal"]))) if "ordinal" in entry else None
+                scale = tuple(map(float, list_of_texts(entry["ordinal"]))) if "ordinal" in entry else None
                 answers.append((Question(column, texts(entry, "question")[0], tuple(options), scale), indices))
             else:
                 raise unknown("role", role, ["question", "attribute", "weight"])

@@ -1,31 +1,63 @@
-"""Seeded properties: what is written reads back, and anything else is read or refused as the user's mistake."""
+"""What is written reads back, and anything else is read or refused as the user's mistake."""
 
 import json
-import unicodedata
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from data_files import TEXT, lines, saved
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pluralign import Choice, UserError, load_chains, load_choices, load_pairs, load_survey
-from pluralign.core.errors import split_options
-from pluralign.data.cells import SETTINGS, as_list, split_settings
-from pluralign.data.chains import Chain, chain_row
-from pluralign.data.choices import LETTERS, normal
-from pluralign.data.load import load_any, rows_of
+from pluralign import Chain, Choice, UserError, load_chains, load_choices, load_pairs, load_survey
+from pluralign.cli.main import main
+from pluralign.data.chains import chain_row
+from pluralign.data.load import load_any, load_requests, rows_of
 from pluralign.data.pairs import Pair, as_prompt, pair_row
-from pluralign.data.tables import amounts, readings, to_table
-from pluralign.data.user_choices import answer_index, choice_row
-from pluralign.sweep.grid import parse_grid
+from pluralign.data.user_choices import choice_row
 
-AWKWARD = ["None", "NA", "01", "1.0", "true", "a", "(B)", "[1]", "x, y", "x;y", '"q"', "it's", "\\", "a\nb", "Да", "茶"]
-LETTER = st.sampled_from("abAB01 ,;\t|\"'\\\n()[]{}.%é茶Д😀\u201c\u00a0")
-TEXT = st.sampled_from(AWKWARD) | st.text(LETTER, max_size=8).map(str.strip).filter(bool)
-WORD = st.text("abcdé茶", min_size=2, max_size=6)
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["anes96", "shoppers", "dilemmas", "stances", "planted"])
+def test_starter_data_survives_export_and_reading_back(tmp_path, name):
+    choices = load_choices(name)
+    (tmp_path / "out.jsonl").write_text("\n".join(json.dumps(choice_row(choice)) for choice in choices))
+    assert len(choices) > 10 and load_choices(tmp_path / "out.jsonl") == choices
+
+
+def test_a_file_of_views_is_shown_and_reads_back(capsys):
+    path = saved([["Question", "View"], ["Tell her?", "It is her right."], ["Tell her?", "It would hurt."]])
+    (situation,) = load_any(path)
+    assert situation.views == ("It is her right.", "It would hurt.")
+    for name, more in ((path, []), ("dilemmas", ["--as", "views"])):
+        assert not main(["data", "show", name, "--jsonl", *more])
+        assert load_any(saved(capsys.readouterr().out, "again.jsonl")) == load_any(name, "views")
+
+
+def test_requests_take_numbered_answers_and_read_back():
+    path = saved([["preference", "question", "options", "answer"], ["I am frugal.", "Which plan?", '["B", "A"]', "1"]])
+    requests = load_requests(f"{path}?numbered=1")
+    assert requests[0].answer == 0
+    assert load_requests(saved(json.dumps(*rows_of(requests)), "again.jsonl")) == requests
+    with pytest.raises(UserError, match="row 1: `topic` must be text"):
+        load_requests(pd.DataFrame([{"preference": "I never fly.", "question": "Lyon?", "topic": ["travel"]}]))
+
+
+def test_records_read_back_from_their_rows(tmp_path):
+    survey, pairs = load_survey("anes96"), load_pairs("planted")
+    again = load_any(str(lines(tmp_path / "survey.jsonl", rows_of(survey))))
+    assert (
+        again.questions == survey.questions and again.groups == survey.groups and (again.counts == survey.counts).all()
+    )
+    assert load_any(str(lines(tmp_path / "pairs.jsonl", rows_of(pairs)))) == pairs
+
+
 FORMS = st.sampled_from(
     [
         *((".csv", separator, encoding) for separator in ",;\t" for encoding in ("utf-8", "utf-8-sig", "utf-16")),
@@ -101,65 +133,6 @@ def test_respondents_counts_and_a_cross_table_agree(folder, answers, form):
     ]
     for own in (survey, load_survey(written(folder, rows_of(survey), form)), load_survey(written(folder, wide, form))):
         assert own.questions[0].options == tuple(options) and (own.counts == expected).all()
-
-
-@given(
-    st.lists(st.integers(0, 10**10), min_size=1, max_size=4),
-    st.integers(0, 3),
-    st.sampled_from([",.", ".,", " ,", "'."]),
-)
-def test_a_column_of_numbers_is_read_rightly_or_refused(wholes, places, marks):
-    values = [whole / 10**places for whole in wholes]
-    cells = [f"{value:,.{places}f}".translate(str.maketrans(",.", marks)) for value in values]
-    table = to_table("mine", enumerate({"count": cell} for cell in cells))
-    with suppress(UserError):
-        assert list(amounts(table, ["count"]).values()) == values
-    table.reading.settings = {"decimal": "point" if marks[1] == "." else "comma"}
-    assert list(amounts(table, ["count"]).values()) == values
-
-
-@given(st.text("0123456789.,+-e% '", max_size=8))
-@settings(max_examples=300)
-def test_a_plain_number_has_its_value(text):
-    found = readings(text)
-    with suppress(ValueError):
-        assert " " in text or not 1e-300 < abs(float(text)) < 1e300 or "e0" in text or found["point"] == float(text)
-
-
-@given(st.lists(TEXT | st.text(max_size=6), max_size=4))
-def test_a_printed_list_reads_back(items):
-    expected = [unicodedata.normalize("NFC", item).strip() for item in items]
-    for text in (json.dumps(items), repr(items), repr(tuple(items)), np.array2string(np.array(items, dtype=object))):
-        assert as_list(text) == expected
-
-
-@given(st.lists(TEXT, min_size=2, max_size=6, unique_by=normal), st.data())
-def test_an_answer_names_its_own_option_or_is_refused(options, data):
-    k = data.draw(st.integers(0, len(options) - 1))
-    for answer in (LETTERS[k].lower(), f"({LETTERS[k]})", options[k], f"{LETTERS[k]}. {options[k]}"):
-        try:
-            assert answer_index(answer, options) == k
-        except UserError as error:
-            assert "could be several" in str(error)
-
-
-@given(st.dictionaries(st.sampled_from([*SETTINGS, "question"]), TEXT), st.dictionaries(WORD, WORD))
-def test_settings_and_options_read_back(own, options):
-    assert split_settings("a b.csv" + "?" * bool(own) + "&".join(map("=".join, own.items()))) == ("a b.csv", own)
-    line = ";".join(["name", *map("=".join, options.items())])
-    assert split_options(line, dict.fromkeys(options, str)) == ("name", options)
-
-
-@given(st.text("[](){},:'\"\\ a1.-Nx\u201c\u201d\n", max_size=12))
-@settings(max_examples=300)
-def test_any_text_is_parsed_or_refused(text):
-    for parse in (
-        as_list,
-        lambda own: answer_index(own, ["a", "1"]),
-        lambda own: parse_grid(f"experiment: a\nseeds: {own}"),
-    ):
-        with suppress(UserError):
-            parse(text)
 
 
 ROWS = [
