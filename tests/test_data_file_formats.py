@@ -189,7 +189,7 @@ def with_sheet(rows, end="</x:sheetData></x:worksheet>"):
         ('<c t="str"><f>A1</f><v>Yes</v></c>', "Yes"),
         ('<c t="str"><f>""</f><v/></c>', None),
         ("<c><f>1+1</f><v>2</v></c>", "2"),
-        ('<c><f t="shared" si="0"/></c>', Fault("a formula without its value; open and save the workbook")),
+        ('<c r="B3"><f t="shared" si="0">A1</f></c>', Fault("a formula without its value; open and save the workbook")),
         ('<c t="d"><v>2024-05-01T00:00:00Z</v></c>', "2024-05-01"),
         ("<c><v>1E-3</v></c>", "0.001"),
     ],

@@ -143,7 +143,7 @@ def table_pairs(table: Table, left_out: Counter[str], prefix: str = "item", **fi
         with table.at(place):
             (*prompt, chosen), (*other, rejected) = _conversation(row, "chosen"), _conversation(row, "rejected")
             require(prompt or other, "there is no `prompt`, and the replies are not whole conversations.")
-            fields = {"group": optional(row, "group"), "id": id, "split": read_split(row)} | fixed
+            fields: Row = {"group": optional(row, "group"), "id": id, "split": read_split(row)} | fixed
         if prompt != other:
             left_out["the conversations differ before their last reply"] += 1
         else:

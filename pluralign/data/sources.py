@@ -7,7 +7,7 @@ __all__ = ['Readers', 'HUB', 'Hashes', 'Layout', 'NamedSet', 'download', 'from_g
 
 # %% ../../nbs/data/sources.ipynb #b225542a
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class NamedSet(Source):
     def source(self, layout: str) -> Source:
         """What the records of one layout carry. Its name says which, if there are several."""
         name = f"{self.name}:{layout}" if len(self.layouts) > 1 else self.name
-        return Source(**fields_of(self, *(known.name for known in fields(Source))) | {"name": name})
+        return replace(Source(**fields_of(self, *(known.name for known in fields(Source)))), name=name)
 
 # %% ../../nbs/data/sources.ipynb #0a82e724
 HUB = "https://huggingface.co/datasets"
