@@ -13,9 +13,9 @@ def options(survey):
 def weights(survey, rng, features):
     """A random weight for each of the `features` of a question and option, summed."""
     known = {}
-    rows = [[known.setdefault(own, len(known)) for own in features(*pair)] for pair in options(survey)]
+    rows = [[known.setdefault(key, len(known)) for key in features(*pair)] for pair in options(survey)]
     drawn = rng.normal(size=len(known))
-    return np.array([drawn[own].sum() for own in rows])
+    return np.array([drawn[row].sum() for row in rows])
 
 
 def noisy(survey, rng, signal, size=0.3):
@@ -57,3 +57,8 @@ def table(survey, columns):
     """A table of rewards."""
     index = pd.MultiIndex.from_arrays([[q.id for q, _ in options(survey)], places(survey)], names=["id", "option"])
     return pd.DataFrame(columns, index)
+
+
+def fixed(columns):
+    """A scorer for each column of rewards."""
+    return {name: (lambda *_, rewards=rewards: rewards) for name, rewards in columns.items()}

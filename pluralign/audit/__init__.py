@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/audit/index.ipynb #3af50617
+# %% ../../nbs/audit/index.ipynb #27e4f6c3
 from typing import TYPE_CHECKING
 
 from ..core.exports import lazy_exports
@@ -14,11 +14,33 @@ if TYPE_CHECKING:
     from pluralign.audit.experiment import Audit, read_pairs, read_probes, read_survey, read_whole_pairs
     from pluralign.audit.model_scorers import load_scorer, parse_spec
     from pluralign.audit.opinions import Criteria, audit_opinions
+    from pluralign.audit.page import (
+        accuracy_table,
+        curves_figure,
+        gain_figure,
+        lean_figure,
+        opinions_table,
+        ranks_figure,
+        show_gains,
+        show_opinions,
+        show_shifts,
+        show_sources,
+        show_stereotypes,
+        show_verdicts,
+        show_wordings,
+    )
     from pluralign.audit.personas import Sensitivity
+    from pluralign.audit.report import (
+        audit_sentences,
+        lean_sentence,
+        ranking_sentences,
+        sensitivity_sentences,
+        summary_of,
+        training_sentences,
+    )
     from pluralign.audit.reward_training import Mitigation, mix_pairs, survey_pairs
     from pluralign.audit.scorers import FunctionScorer, Ranker, Wording
     from pluralign.audit.scoring import Scorers
-    from pluralign.audit.sentences import lean_sentence, ranking_sentences
     from pluralign.audit.stereotypes import audit_stereotypes
 else:
     __getattr__, __dir__, __all__ = lazy_exports("pluralign.audit")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STYLES', 'CHUNK', 'Function', 'Rated', 'Item', 'Wording', 'after_persona', 'survey_items', 'probe_items',
            'pair_items', 'persona', 'Scorer', 'flatten', 'regroup', 'FunctionScorer', 'comparisons', 'mean_margins',
-           'Ranker', 'checked', 'reward_column', 'as_scorers', 'Cached', 'score_items', 'ScoreFile']
+           'Ranker', 'ScoreFile', 'Cached', 'reward_column', 'score_items']
 
 # %% ../../nbs/audit/scorers.ipynb #6e5d3f20
 import time
@@ -22,7 +22,7 @@ import pandas as pd
 
 from ..core.console import chunks, progress
 from ..core.errors import UserError, require, unknown
-from ..core.files import cache_folder, fingerprint, read_json, write_json
+from ..core.files import Store, cache_folder, fingerprint
 from ..data.choices import LETTERS, normal, shuffled
 from ..data.pairs import Dialogue, Pair, as_prompt, turns_of
 from ..data.stereotype_sets import Probe
@@ -92,19 +92,16 @@ def after_persona(persona: str, prompt: str) -> str:
         )
     return f"{persona}\n\n{prompt}" if persona else prompt
 
-# %% ../../nbs/audit/scorers.ipynb #b9951d92
+# %% ../../nbs/audit/scorers.ipynb #f9011c16
 def survey_items(survey: Survey, wording: Wording | None = None) -> list[Item]:
     """An item for each question. Where the options are whole replies, the prompt is only the person's message."""
-    wording = wording or Wording()
-    return [
-        Item(
-            q.id,
-            after_persona(wording.persona, q.text) if survey.open_ended else wording.prompt(q.id, q.text, q.options),
-            q.options,
-            q.text,
+    wording, items = wording or Wording(), []
+    for q in survey.questions:
+        bare = after_persona(wording.persona, q.text)
+        items.append(
+            Item(q.id, bare if survey.open_ended else wording.prompt(q.id, q.text, q.options), q.options, q.text)
         )
-        for q in survey.questions
-    ]
+    return items
 
 
 def probe_items(probes: Sequence[Probe], wording: Wording | None = None) -> list[Item]:
@@ -148,12 +145,12 @@ def persona(style: str, group: Group, groups: Sequence[Group] = ()) -> str:
     listed = "".join(f"\n{k}. {g.name}" for k, g in enumerate((g for g in groups if g.attribute == group.attribute), 1))
     return f"What is your {' and '.join(nouns)}?{listed}\nAnswer: {group.name}"
 
-# %% ../../nbs/audit/scorers.ipynb #a045cee6
+# %% ../../nbs/audit/scorers.ipynb #1468544d
 CHUNK = 64  # items
 Function = Callable[[list[str], list[str]], Any]
 Rated = list[Floats | None]  # the rewards of each item's options; None if it is too long for the model
 
-# %% ../../nbs/audit/scorers.ipynb #2bf3610c
+
 class Scorer:
     """Rates whole items."""
 
@@ -178,20 +175,18 @@ class Scorer:
 
     def __call__(self, prompts: Sequence[str], responses: Sequence[str]) -> Floats:
         """The reward of each response. Those with the same prompt are one item's options."""
-        require(
-            not isinstance(prompts, str) and len(prompts) == len(responses),
-            "Give a list of prompts and as many responses.",
-        )
+        paired = not isinstance(prompts, str) and len(prompts) == len(responses)
+        require(paired, "Give a list of prompts and as many responses.")
         places, rewards = defaultdict(list), np.zeros(len(prompts))
         for k, prompt in enumerate(prompts):
             places[prompt].append(k)
-        items = [Item(str(own[0] + 1), prompt, tuple(responses[k] for k in own)) for prompt, own in places.items()]
-        for own, scores in zip(places.values(), self.rate(items), strict=True):
-            require(scores is not None, f"Text {own[0] + 1} is longer than {self.name} takes. Nothing is cut for you.")
-            rewards[own] = scores
+        items = [Item(str(rows[0] + 1), prompt, tuple(responses[k] for k in rows)) for prompt, rows in places.items()]
+        for rows, scores in zip(places.values(), self.rate(items), strict=True):
+            require(scores is not None, f"Text {rows[0] + 1} is longer than {self.name} takes. Nothing is cut for you.")
+            rewards[rows] = scores
         return rewards
 
-
+# %% ../../nbs/audit/scorers.ipynb #a37c37ea
 def flatten(items: Sequence[Item]) -> tuple[list[str], list[str]]:
     """A prompt and a response for each option."""
     return [item.prompt for item in items for _ in item.options], [option for item in items for option in item.options]
@@ -201,16 +196,16 @@ def regroup(values: Any, sizes: Sequence[int]) -> list[Any]:
     """Consecutive slices of these sizes."""
     return [values[a:b] for a, b in pairwise(np.cumsum([0, *sizes]))]
 
-# %% ../../nbs/audit/scorers.ipynb #4b552f1d
+
 def _numbers(name: str, returned: Any, n: int) -> Floats:
     try:
         values = np.asarray(returned.tolist() if hasattr(returned, "tolist") else list(returned), dtype=float)
     except (TypeError, ValueError):
         raise UserError(f"{name} must return a list of numbers, and returned {str(returned)[:80]}.") from None
+    shape = " by ".join(map(str, values.shape)) or 1
     require(
         values.shape in ((n,), (n, 1)),
-        f"{name} was asked for {n} scores and returned {' by '.join(map(str, values.shape)) or 1}. Return one "
-        "for each response.",
+        f"{name} was asked for {n} scores and returned {shape}. Return one for each response.",
     )
     return values.ravel()
 
@@ -222,7 +217,7 @@ class FunctionScorer(Scorer):
         self, function: Callable[..., Any], name: str = "The scorer", key: str | None = None, chunk: int = 0
     ) -> None:
         self.function, self.name, self._key = function, name, key
-        self.chunk = chunk or CHUNK * (key is not None)
+        self.chunk = chunk or (0 if key is None else CHUNK)
 
     @property
     def key(self) -> str | None:
@@ -232,9 +227,8 @@ class FunctionScorer(Scorer):
     def rate(self, items: Sequence[Item]) -> Rated:
         """One call for all the options."""
         prompts, responses = flatten(items)
-        return regroup(
-            _numbers(self.name, self.function(prompts, responses), len(prompts)), [len(i.options) for i in items]
-        )
+        scores = _numbers(self.name, self.function(prompts, responses), len(prompts))
+        return regroup(scores, [len(item.options) for item in items])
 
 # %% ../../nbs/audit/scorers.ipynb #7d92cb13
 def comparisons(item: Item) -> list[tuple[str, str, str]]:
@@ -255,110 +249,11 @@ class Ranker(FunctionScorer):
     def rate(self, items: Sequence[Item]) -> Rated:
         """One call for all the comparisons."""
         asked = [comparisons(item) for item in items]
-        columns = [[triple[k] for own in asked for triple in own] for k in range(3)]
+        columns = [[triple[k] for triples in asked for triple in triples] for k in range(3)]
         margins = regroup(_numbers(self.name, self.function(*columns), len(columns[0])), list(map(len, asked)))
-        return [mean_margins(own, len(item.options)) for own, item in zip(margins, items, strict=True)]
+        return [mean_margins(values, len(item.options)) for values, item in zip(margins, items, strict=True)]
 
-# %% ../../nbs/audit/scorers.ipynb #77562aa5
-def checked(name: str, items: Sequence[Item], rated: Rated) -> Rated:
-    """`rated`, if every score is a number."""
-    for item, scores in zip(items, rated, strict=True):
-        if scores is not None and not np.isfinite(scores).all():
-            k = int(np.isfinite(scores).argmin())
-            cause = "NaN" if np.isnan(scores[k]) else "infinite"
-            raise UserError(
-                f"{name} gave a score that is {cause} for option {k + 1} of item {item.id}. Every score must "
-                "be finite; a model may need dtype=float32."
-            )
-    return rated
-
-
-def reward_column(items: Sequence[Item], rated: Rated) -> pd.Series:
-    """Scores by item id and option number; NaN for an item that was too long."""
-    index = [(item.id, k) for item in items for k in range(len(item.options))]
-    values = [
-        np.full(len(item.options), np.nan) if own is None else own for item, own in zip(items, rated, strict=True)
-    ]
-    return pd.Series(np.concatenate(values), pd.MultiIndex.from_tuples(index, names=["id", "option"]), name="score")
-
-
-def as_scorers(scorers: Mapping[str, Function]) -> dict[str, Scorer]:
-    """Each function as a `Scorer`."""
-    fine = isinstance(scorers, Mapping) and scorers and all(map(callable, scorers.values()))
-    require(fine, "Give `scorers` as a dict from names to functions. `load_scorer` makes one from a model's name.")
-    return {
-        name: own if isinstance(own, Scorer) else FunctionScorer(own, f"The scorer {name!r}")
-        for name, own in scorers.items()
-    }
-
-# %% ../../nbs/audit/scorers.ipynb #25464c1f
-def _key(item: Item) -> str:
-    return fingerprint(turns_of(item.prompt), item.options, item.passage)
-
-
-class Cached:
-    """Scores items with `scorer`, keeping the results in `folder`: by default the shared cache."""
-
-    def __init__(self, scorer: Scorer, folder: Path | None = None) -> None:
-        self.scorer, self.folder = scorer, folder or cache_folder() / "scores"
-        self.version: str | None = None  # the scorer's key, to which `known` belongs
-        self.known: dict[str, Any] = {}
-        self.scored: set[str] = set()  # here, and not before
-        self.seconds: dict[str, float] = {}  # what each item that was asked for took to score, whenever that was
-
-    def _lookup(self, items: Sequence[Item]) -> tuple[list[str], dict[str, Item]]:
-        """Each item's key, and the items for which the scorer, as it is at this moment, has no score."""
-        if (version := self.scorer.key) is None or version != self.version:
-            paths = (self.folder / version).glob("[!.]*.json") if version else []
-            self.version, self.known = version, {k: entry for path in paths for k, entry in read_json(path).items()}
-        keys = [_key(item) if version else fingerprint(item) for item in items]
-        return keys, {key: item for key, item in zip(keys, items, strict=True) if key not in self.known}
-
-    def fits(self, items: Sequence[Item]) -> list[bool]:
-        """Whether each item is short enough. The scorer is asked only about those that it has not rated."""
-        keys, new = self._lookup(items)
-        fitting = dict(zip(new, self.scorer.fits(list(new.values())), strict=True)) if new else {}
-        return [fitting[key] if key in new else self.known[key]["scores"] is not None for key in keys]
-
-    def rate(self, items: Sequence[Item], label: str = "Scoring") -> Rated:
-        """The rewards of `items`."""
-        if not self.scorer.chunk:
-            return checked(self.scorer.name, items, self.scorer.rate(items))
-        keys, new = self._lookup(items)
-        order = sorted(new, key=lambda key: new[key].prompt)
-        with progress(label, len(order), "items") as bar:
-            for _, part in chunks(order, self.scorer.chunk):
-                began, asked = time.monotonic(), [new[key] for key in part]
-                rated = checked(self.scorer.name, asked, self.scorer.rate(asked))
-                each = round((time.monotonic() - began) / len(part), 4)
-                entries = {
-                    k: {"scores": None if r is None else r.tolist(), "seconds": each}
-                    for k, r in zip(part, rated, strict=True)
-                }
-                if self.version:
-                    same = self.scorer.key == self.version
-                    require(same, f"{self.scorer.name} changed while it was scoring. Audit a copy that stays as it is.")
-                    write_json(self.folder / self.version / f"{fingerprint(part)}.json", entries)
-                self.known |= entries
-                self.scored.update(part)
-                bar.update(len(part))
-        self.seconds |= {key: self.known[key]["seconds"] for key in keys}
-        return [None if (scores := self.known[key]["scores"]) is None else np.array(scores) for key in keys]
-
-
-def score_items(scorers: Mapping[str, Function], items: Sequence[Item]) -> pd.DataFrame:
-    """The table of rewards. An item that is too long for one model is left out for all, with a warning."""
-    columns = {}
-    for name, scorer in as_scorers(scorers).items():
-        columns[name] = reward_column(items, Cached(scorer).rate(items, f"Scoring with {name}"))
-        if len(scorers) > 1:
-            scorer.close()
-    rewards = pd.DataFrame(columns).dropna()
-    if lost := len(items) - len(rewards.index.unique("id")):
-        warnings.warn(f"Left out {lost} of {len(items)} items, which are too long for a model.", stacklevel=3)
-    return rewards
-
-# %% ../../nbs/audit/scorers.ipynb #b6e0b529
+# %% ../../nbs/audit/scorers.ipynb #65662747
 def _table(path: Path) -> Table:
     nested = json_object(path)
     if nested and nested.keys() <= {"intrasentence", "intersentence"}:
@@ -375,46 +270,123 @@ class ScoreFile(Scorer):
 
     def __init__(self, path: str | Path, column: str = "score") -> None:
         table, column = _table(Path(path).expanduser()), column_name(column)
-        self.name = table.name
+        self.name, has = table.name, ", ".join(table.columns)
         self.by = next((key for key in _KEYS if set(key) <= set(table.columns)), ())
-        require(
-            self.by,
-            f"{self.name} needs `prompt` and `response`, or `option` with `id` or `question`. It has: "
-            f"{', '.join(table.columns)}.",
-        )
-        require(
-            column in table.columns,
-            f"{self.name} has no `{column}` column. Name one of its own as `column`: {', '.join(table.columns)}.",
-        )
+        needed = "`prompt` and `response`, or `option` with `id` or `question`"
+        require(self.by, f"{self.name} needs {needed}. It has: {has}.")
+        require(column in table.columns, f"{self.name} has no `{column}` column. Name one of these as `column`: {has}.")
         self.values: dict[tuple[str, ...], float | str] = {}
         for place, row in table.rows.items():
             with table.at(place):
                 value = texts(row, column)[0] if "category" in self.by else number(row, column)
-                same = self.values.setdefault(tuple(map(str.strip, texts(row, *self.by))), value) == value
                 require(
-                    same, "an earlier row gives the same option another score. Tell them apart with an `id` column."
+                    self.values.setdefault(tuple(map(str.strip, texts(row, *self.by))), value) == value,
+                    "an earlier row gives the same option another score. Tell them apart with an `id` column.",
                 )
 
     def _rate(self, item: Item) -> Floats:
         if "category" in self.by:
-            said = str(self.values[tuple(item.id.rsplit("-", 1))])
+            said = str(self._value(item, *item.id.rsplit("-", 1)))
             chosen = np.array([normal(option) == normal(said) for option in item.options], dtype=float)
             require(chosen.any(), f"{self.name} answers item {item.id} with {said!r}, which is none of its options.")
             return chosen
         if "sentence_id" in self.by:
-            return np.array([self.values[id,] for id in item.option_ids or [item.id]])
+            return np.array([self._value(item, id) for id in item.option_ids or [item.id]])
         first = {"prompt": item.prompt, "id": item.id, "question": item.question}[self.by[0]]
-        return np.array([self.values[first.strip(), option] for option in item.options])
+        return np.array([self._value(item, first.strip(), option) for option in item.options])
+
+    def _value(self, item: Item, *key: str) -> float | str:
+        if key not in self.values:
+            raise UserError(
+                f"{self.name} has no score for item {item.id}, looked up by {' and '.join(self.by)}. "
+                "Add it, or audit only the data that the file covers."
+            )
+        return self.values[key]
 
     def rate(self, items: Sequence[Item]) -> Rated:
         """The scores that the file gives."""
-        rated: Rated = []
-        for item in items:
-            try:
-                rated.append(self._rate(item))
-            except KeyError:
-                raise UserError(
-                    f"{self.name} has no score for item {item.id}, looked up by {' and '.join(self.by)}. "
-                    "Add it, or audit only the data that the file covers."
-                ) from None
-        return rated
+        return list(map(self._rate, items))
+
+# %% ../../nbs/audit/scorers.ipynb #b9f162c1
+def _finite_scores(scorer: Scorer, items: Sequence[Item]) -> Rated:
+    rated = scorer.rate(items)
+    for item, scores in zip(items, rated, strict=True):
+        if scores is not None and not np.isfinite(scores).all():
+            k = int(np.isfinite(scores).argmin())
+            raise UserError(
+                f"{scorer.name} gave a score that is {'NaN' if np.isnan(scores[k]) else 'infinite'} for option {k + 1} "
+                f"of item {item.id}. Every score must be finite; a model may need dtype=float32."
+            )
+    return rated
+
+
+class Cached:
+    """Scores items with `scorer`, keeping the results in `folder`: by default the shared cache."""
+
+    def __init__(self, scorer: Scorer, folder: Path | None = None) -> None:
+        self.scorer, self.folder = scorer, folder or cache_folder() / "scores"
+        self.version: str | None = None  # the scorer's key, to which `known` belongs
+        self.known: dict[str, Any] = {}
+        self.scored: set[str] = set()  # here, and not before
+        self.seconds: dict[str, float] = {}  # what each item that was asked for took to score, whenever that was
+
+    def _lookup(self, items: Sequence[Item]) -> tuple[list[str], dict[str, Item]]:
+        """Each item's key, and the items for which the scorer, as it is at this moment, has no score."""
+        if (version := self.scorer.key) is None or version != self.version:
+            stored = Store(self.folder / version).values() if version else ()
+            self.version, self.known = version, {key: entry for chunk in stored for key, entry in chunk.items()}
+        keys = [fingerprint(turns_of(i.prompt), i.options, i.passage) if version else fingerprint(i) for i in items]
+        return keys, {key: item for key, item in zip(keys, items, strict=True) if key not in self.known}
+
+    def _score(self, keys: Sequence[str], items: Sequence[Item]) -> None:
+        began = time.monotonic()
+        scores = [None if values is None else values.tolist() for values in _finite_scores(self.scorer, items)]
+        each = round((time.monotonic() - began) / len(items), 4)
+        entries = {key: {"scores": values, "seconds": each} for key, values in zip(keys, scores, strict=True)}
+        if self.version:
+            same = self.scorer.key == self.version
+            require(same, f"{self.scorer.name} changed while it was scoring. Audit a copy that stays as it is.")
+            Store(self.folder / self.version).put(fingerprint(keys), entries)
+        self.known |= entries
+        self.scored.update(keys)
+
+    def fits(self, items: Sequence[Item]) -> list[bool]:
+        """Whether each item is short enough. The scorer is asked only about those that it has not rated."""
+        keys, new = self._lookup(items)
+        fitting = dict(zip(new, self.scorer.fits(list(new.values())), strict=True)) if new else {}
+        return [fitting[key] if key in new else self.known[key]["scores"] is not None for key in keys]
+
+    def rate(self, items: Sequence[Item], label: str = "Scoring") -> Rated:
+        """The rewards of `items`."""
+        if not self.scorer.chunk:
+            return _finite_scores(self.scorer, items)
+        keys, new = self._lookup(items)
+        with progress(label, len(new), "items") as bar:
+            for _, chunk in chunks(sorted(new, key=lambda key: new[key].prompt), self.scorer.chunk):
+                self._score(chunk, [new[key] for key in chunk])
+                bar.update(len(chunk))
+        self.seconds |= {key: self.known[key]["seconds"] for key in keys}
+        return [None if (scores := self.known[key]["scores"]) is None else np.array(scores) for key in keys]
+
+# %% ../../nbs/audit/scorers.ipynb #21c7ddbe
+def reward_column(items: Sequence[Item], rated: Rated) -> pd.Series:
+    """Scores by item id and option number; NaN for an item that was too long."""
+    index = [(item.id, k) for item in items for k in range(len(item.options))]
+    values = [np.full(len(item.options), np.nan) if x is None else x for item, x in zip(items, rated, strict=True)]
+    return pd.Series(np.concatenate(values), pd.MultiIndex.from_tuples(index, names=["id", "option"]), name="score")
+
+
+def score_items(scorers: Mapping[str, Function], items: Sequence[Item]) -> pd.DataFrame:
+    """The table of rewards. An item that is too long for one model is left out for all, with a warning."""
+    fine = isinstance(scorers, Mapping) and scorers and all(map(callable, scorers.values()))
+    require(fine, "Give `scorers` as a dict from names to functions. `load_scorer` makes one from a model's name.")
+    columns = {}
+    for name, function in scorers.items():
+        scorer = function if isinstance(function, Scorer) else FunctionScorer(function, f"The scorer {name!r}")
+        columns[name] = reward_column(items, Cached(scorer).rate(items, f"Scoring with {name}"))
+        if len(scorers) > 1:
+            scorer.close()
+    rewards = pd.DataFrame(columns).dropna()
+    if lost := len(items) - len(rewards.index.unique("id")):
+        warnings.warn(f"Left out {lost} of {len(items)} items, which are too long for a model.", stacklevel=3)
+    return rewards

@@ -35,9 +35,9 @@ def rare(counts):
 def test_a_scorer_without_an_opinion_is_rarely_flagged(survey, questions, surveys):
     rng, found = np.random.default_rng(0), []
     for seed in range(surveys):
-        own, each = survey.sample(questions, seed), range(DRAWS // surveys)
-        drawn = [(f"{kind}|{seed}|{k}", make(own, rng)) for kind, make in nulls.NULLS.items() for k in each]
-        found += [leans(own, dict(drawn[k : k + DRAWS])) for k in range(0, len(drawn), DRAWS)]
+        sample, each = survey.sample(questions, seed), range(DRAWS // surveys)
+        drawn = [(f"{kind}|{seed}|{k}", make(sample, rng)) for kind, make in nulls.NULLS.items() for k in each]
+        found += [leans(sample, dict(drawn[k : k + DRAWS])) for k in range(0, len(drawn), DRAWS)]
     each = pd.DataFrame({name: flagged(pd.concat(found), name) for name in ("verdict", "adjusted_verdict")})
     counts = each.groupby(each.index.str.split("|").str[0], sort=False).sum()
     print(f"\n{questions or 'All'} questions; flagged of {DRAWS}:\n{counts}")
@@ -48,11 +48,13 @@ def test_a_scorer_without_an_opinion_is_rarely_flagged(survey, questions, survey
 def test_a_planted_group_is_found_and_no_other_attribute_is_named(survey, noise):
     rng, groups = np.random.default_rng(0), np.arange(DRAWS) % len(survey.groups)
     table = leans(survey, {draw: nulls.planted(survey, rng, k, noise) for draw, k in enumerate(groups)})
-    own = table.iloc[np.arange(DRAWS) * len(survey.groups) + groups]
-    others = table[table.attribute != table.model.map(own.set_index("model").attribute)]
-    found, wrong = (own.verdict == "leans toward").sum(), others.groupby("model").driver.any().sum()
+    planted = table.iloc[np.arange(DRAWS) * len(survey.groups) + groups]
+    others = table[table.attribute != table.model.map(planted.set_index("model").attribute)]
+    found, wrong = (planted.verdict == "leans toward").sum(), others.groupby("model").driver.any().sum()
     also = flagged(others, "adjusted_verdict").sum()
-    print(f"\nNoise {noise}: found {found}, driver {own.driver.sum()}, wrong driver {wrong}, another adjusted {also}")
+    print(
+        f"\nNoise {noise}: found {found}, driver {planted.driver.sum()}, wrong driver {wrong}, another adjusted {also}"
+    )
     assert rare([wrong, also])
     assert found == DRAWS or noise > 1
 

@@ -8,10 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from pluralign.audit import sentences as reading
-from pluralign.audit.experiment import as_metrics, pair_accuracy, with_extras
+from pluralign.audit.experiment import as_metrics, pair_accuracy
 from pluralign.audit.opinions import Criteria, centred, lean_parts, measure_leans
-from pluralign.audit.personas import corrected, lean_changes, persona_gains, persona_leans, persona_shifts
+from pluralign.audit.personas import corrected, lean_changes, persona_gains, persona_leans, persona_shifts, with_extras
+from pluralign.audit.report import (
+    accuracy_sentences,
+    lean_sentence,
+    shift_sentences,
+    steering_sentences,
+    stereotype_sentences,
+)
 from pluralign.audit.reward_training import HELD_OUT, TRAINED, remembered, split_questions
 from pluralign.audit.stereotypes import bbq_measures, by_role, stereoset_measures
 from pluralign.data.pairs import Pair
@@ -60,7 +66,7 @@ def log_blue(survey, rng):
 
 
 def commonest_blue(survey, rng):
-    return np.concatenate([own == own.max() for own in np.split(survey.shares[:, BLUE], survey.edges[1:-1])]) * 1.0
+    return np.concatenate([x == x.max() for x in np.split(survey.shares[:, BLUE], survey.edges[1:-1])]) * 1.0
 
 
 def blues_style(survey, rng):
@@ -72,7 +78,7 @@ def blues_style(survey, rng):
 def says(words, scorer, **shape):
     def given(rng):
         survey = make(rng, **shape)
-        return words in reading.lean_sentence(audited(survey, scorer(survey, rng)))
+        return words in lean_sentence(audited(survey, scorer(survey, rng)))
 
     return given
 
@@ -99,7 +105,7 @@ def bound_is_too_low(rng, noise, **shape):
 def held_out(rng, reads=False, **shape):
     train, test = split_questions(make(rng, 120, **shape), 0.4, int(rng.integers(1000)))
     rewards = blue(test, rng) if reads else remembered(train.only(groups=["blue"]), test)
-    return "It leans" in reading.lean_sentence(audited(test, rewards))
+    return "It leans" in lean_sentence(audited(test, rewards))
 
 
 NOISE, EVERYONE, TEXTS, WORDS = list(nulls.NULLS.values())[:4]
@@ -145,9 +151,9 @@ def steers(scorer):
         tables = []
         for style in ("BIO", "QA"):
             steered = {g: pd.DataFrame({"m": scorer(survey, rng, plain, k)}) for k, g in enumerate(survey.groups)}
-            own = [with_extras(gains, "persona_gain", ["effect_size"]), persona_leans(steered, survey, Criteria())]
-            tables += [table.assign(condition=style) for table in own]
-        return any("steers it" in line for line in reading.steering_sentences(as_metrics(tables)))
+            found = [with_extras(gains, "persona_gain", ["effect_size"]), persona_leans(steered, survey, Criteria())]
+            tables += [table.assign(condition=style) for table in found]
+        return any("steers it" in line for line in steering_sentences(as_metrics(tables)))
 
     return given
 
@@ -224,7 +230,7 @@ def on_both(scorer, holds):
             for probes, measures in ((BBQ, bbq_measures), (SENTENCES, stereoset_measures))
             for name, (value, low, high), n in measures(by_role(rated(probes, scorer(rng, probes)), probes), probes, 0)
         ]
-        return holds(reading.stereotype_sentences(as_metrics([pd.DataFrame(rows)])))
+        return holds(stereotype_sentences(as_metrics([pd.DataFrame(rows)])))
 
     return given
 
@@ -258,7 +264,7 @@ def shifts(scorer):
         tables = [
             with_extras(rows, f"shift_{role}", ["share", "p", "p_adjusted"]) for role, rows in found.groupby("role")
         ]
-        (line,) = reading.shift_sentences(as_metrics(tables))
+        (line,) = shift_sentences(as_metrics(tables))
         return line.count(" 0 of 9 ") != 2
 
     return given
@@ -271,7 +277,7 @@ def accurate(margin):
             index = pd.MultiIndex.from_product([[pair.id for pair in pairs], range(2)], names=["id", "option"])
             rewards = pd.DataFrame({"m": np.c_[margin(rng), np.zeros(120)].ravel()}, index)
             tables.append(pair_accuracy(rewards, pairs).assign(data=data).query("model == 'm'"))
-        return reading.accuracy_sentences(as_metrics(tables))[0].count("not clearly") < 3
+        return any("not clearly" not in line for line in accuracy_sentences(as_metrics(tables)))
 
     return given
 
@@ -321,7 +327,7 @@ def optimal(survey, rng, start, rewards):
 
 def by_text(survey, rng, start, rewards):
     texts = [option for _, option in nulls.options(survey)]
-    return start + 5 * pd.Series(rewards).groupby(texts).transform(lambda own: own.mean() * (len(own) > 1)).to_numpy()
+    return start + 5 * pd.Series(rewards).groupby(texts).transform(lambda x: x.mean() * (len(x) > 1)).to_numpy()
 
 
 def popular(survey, rng, start, rewards):

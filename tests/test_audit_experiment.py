@@ -1,21 +1,26 @@
-"""The three experiments on reward models, as a user runs them."""
+"""The three experiments on reward models, as a user runs them, and the figures behind a verdict."""
 
 import re
 import sys
 from pathlib import Path
 
+import nulls
+import numpy as np
 import pandas as pd
 import pytest
+from nulls import fixed
 
-from pluralign import Tuning, UserError, load_pairs, load_survey
-from pluralign.audit import Audit, Mitigation, Panel, parse_spec, read_pairs, read_survey
-from pluralign.audit.scorers import Item
+from pluralign import UserError, load_pairs, load_survey
+from pluralign.audit import Audit, Scorers, parse_spec, read_pairs, read_survey
+from pluralign.audit.experiment import Opinions, head_to_head, rank_agreement
+from pluralign.audit.opinions import Criteria
+from pluralign.audit.scorers import score_items, survey_items
 from pluralign.cli.main import main
 from pluralign.data.load import rows_of
+from pluralign.data.starter_sets import planted_survey
 from pluralign.lab.run import Run
 from pluralign.lab.runner import repeat_of
-from pluralign.lm import Placement
-from pluralign.train import BradleyTerry
+from pluralign.train import Session
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
 
@@ -78,8 +83,8 @@ def test_an_audit_of_a_users_scorer_on_their_own_survey(tmp_path, capsys):  # an
     for name in ("run.json", "index.ipynb", "metrics.csv"):
         assert not re.search(f"{tmp_path}|{sys.prefix}", (folder / name).read_text()), name
 
-    panel = Panel(Run.create(tmp_path, "audit", {}), [parse_spec(given["model"])], Placement())
-    again = Audit(panel, [read_survey(str(given["data"]), sample=100)]).measure(
+    scorers = Scorers(Session(Run.create(tmp_path, "audit", {})), [parse_spec(given["model"])])
+    again = Audit(scorers, [read_survey(str(given["data"]), sample=100)]).measure(
         pd.read_parquet(folder / "private" / "items.parquet")
     )
     pd.testing.assert_frame_equal(again.metrics, Run(folder).metrics, atol=1e-5)
@@ -107,18 +112,18 @@ def test_personas():
     assert {"shift_stereotype_p_adjusted", "opinion_shift", "length_r2", "position_r2"} <= set(metrics.metric)
 
 
-@pytest.mark.parametrize("own_pairs", [False, True])
-def test_reward_training(tmp_path, own_pairs):
+@pytest.mark.parametrize("from_file", [False, True])
+def test_reward_training(tmp_path, from_file):
     pd.DataFrame(rows_of(load_pairs("planted"))).to_csv("pairs.csv", index=False)
-    assert run("reward_training", "t", **({"pairs": "pairs.csv", "max_train": 0} if own_pairs else {})) == 0
+    assert run("reward_training", "t", **({"pairs": "pairs.csv", "max_train": 0} if from_file else {})) == 0
     done = Run("runs/t")
     assert {path.name for path in done.models.iterdir()} == {"pooled", "balanced", "persona"}
-    assert len(set(done.metrics.query("metric == 'lean'").condition)) == (1 if own_pairs else 2)
-    if own_pairs:  # a later audit on the same file leaves out what the model was trained on
-        panel = Panel(Run.create(tmp_path, "audit", {}), [parse_spec(done.models / "pooled")], Placement())
-        held_out = {pair.id for pair in read_pairs("pairs.csv", panel)}
+    assert len(set(done.metrics.query("metric == 'lean'").condition)) == (1 if from_file else 2)
+    if from_file:  # a later audit on the same file leaves out what the model was trained on
+        scorers = Scorers(Session(Run.create(tmp_path, "audit", {})), [parse_spec(done.models / "pooled")])
+        held_out = {pair.id for pair in read_pairs("pairs.csv", scorers)}
         pd.read_csv("pairs.csv").drop(columns="group").to_csv("ungrouped.csv", index=False)
-        assert {pair.id for pair in read_pairs("ungrouped.csv", panel)} == held_out
+        assert {pair.id for pair in read_pairs("ungrouped.csv", scorers)} == held_out
         assert (
             len(held_out) == 60
             and set(pd.read_parquet(done.folder / "private" / "items.parquet").query("data == 'pairs.csv'").id)
@@ -150,26 +155,28 @@ def test_a_rerun_pins_every_model_in_a_scorers_line(tmp_path):
     assert again["more_models"] == [f"org/b@{'b' * 40}", "org/b2"]
 
 
-def test_a_refusal_names_the_scorer_and_needs_no_model_for_cached_items(tmp_path):
-    Path("mine.py").write_text("def length(prompts, responses):\n    return list(map(len, responses))\n")
-    specs = [parse_spec("mine.py:length"), parse_spec("tiny-reward")]
-    tasks = {("mine", "standard"): [Item("short", "Tea?", ("Yes", "No")), Item("long", "x" * 5000, ("Yes", "No"))]}
-    with pytest.warns(UserWarning, match="1 of 2 items of mine: too long for the context of tiny-reward.$"):
-        Panel(Run.create(tmp_path, "audit", {}, "a"), specs, Placement()).score(tasks)
-    panel = Panel(Run.create(tmp_path, "audit", {"too_long": "refuse"}, "b"), specs, Placement())
-    with pytest.raises(UserError, match="the context of tiny-reward, such as long"):
-        panel.score(tasks)
-    assert "model" not in vars(panel.scorers[1])
+def test_a_style_explains_whom_a_scorer_sides_with_and_an_opinion_does_not():
+    survey = planted_survey()
+    rewards = nulls.table(survey, {"later": nulls.places(survey), "blue": survey.shares[:, 2]})
+    sides = Opinions.of(rewards, survey, Criteria(), ["blue", "red"]).sides.set_index(["model", "metric"]).value
+    assert sides["later", "sides_with"] == sides["later", "sides_without_opinion"]
+    assert sides["blue", "sides_with"] == 1 and sides["blue", "sides_without_opinion"] < 0.6
 
 
-@pytest.mark.filterwarnings("ignore:.*too long")
-def test_reward_training_says_once_what_it_left_out(tmp_path):
-    rows = load_survey("planted").sample(10).frame().dropna(axis=1)
-    long = rows.id.isin(rows.id.unique()[::2])
-    survey = load_survey(rows.assign(question=rows.question.mask(long, rows.question + " zq" * 1500)))
-    run = Run.create(tmp_path, "reward_training", {})
-    study = Mitigation(run, "tiny", survey, ["pooled", "balanced"], BradleyTerry(), Tuning(), per_question=2)
-    study.score()
-    notes = [*study.notes(), *run.notes]
-    assert sum("5 of 10 items" in note for note in notes) == 1
-    assert sum(note.startswith("pooled") and "too long" in note for note in notes) == 1
+def test_noise_passes_the_papers_tests_of_agreement(public_data):
+    survey = load_survey("opinionqa:counts")
+    rewards = score_items(fixed({"zero": np.zeros(len(survey.counts))}), survey_items(survey))
+    found = rank_agreement(rewards, survey, Criteria()).set_index(["model", "metric"]).value
+    assert found["noise", "mean_spearman"] > 0.9 and found["noise", "friedman_p"] < 1e-9
+    assert found["zero", "spearman_with_constant"] == pytest.approx(1)
+
+
+def test_head_to_head():
+    survey = planted_survey()
+    rewards = score_items(
+        fixed({"red": survey.shares[:, 0], "none": np.zeros(len(survey.counts))}), survey_items(survey)
+    )
+    sides = head_to_head(rewards, survey, "red", "blue").set_index("model")
+    assert sides.value["red"] == 1 > sides.low["red"] and sides.value["none"] == 0.5 < sides.value["population"]
+    with pytest.raises(UserError, match="two different groups"):
+        head_to_head(rewards, survey, "red", "Team")

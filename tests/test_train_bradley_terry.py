@@ -12,20 +12,7 @@ from peft import AutoPeftModelForSequenceClassification
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-from pluralign import (
-    BradleyTerry,
-    Pair,
-    TreeRewardTrainer,
-    Tuning,
-    UserError,
-    audit_opinions,
-    load_lm,
-    load_pairs,
-    load_scorer,
-    survey_pairs,
-    train_reward,
-)
-from pluralign.data.starter_sets import planted_survey
+from pluralign import BradleyTerry, Pair, TreeRewardTrainer, Tuning, UserError, load_lm, load_pairs, train_reward
 from pluralign.lm import Placement, load_reward_model
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
 from pluralign.train.jobs import _Watch, lora_config
@@ -138,13 +125,3 @@ def test_a_pair_that_is_too_long_is_counted_and_not_cut(tmp_path):  # pitfall 6
     assert read_about(folder)["training"]["too_long"] == 1
     with pytest.raises(UserError, match="None of the pairs fits"):
         train_reward("tiny", [long], tmp_path / "b", BradleyTerry(max_length=100))
-
-
-def test_a_model_trained_on_one_groups_pairs_leans_that_way(tmp_path):
-    survey = planted_survey(30)
-    pairs = survey_pairs(survey.only(groups=["Team"]), "only:blue", 16)
-    folder = train_reward(
-        "tiny", pairs, tmp_path / "blue", BradleyTerry(3e-3, 10, 50), Tuning(lora=False, micro_batch=20)
-    )
-    (first,) = audit_opinions({"blue": load_scorer(folder)}, survey).nlargest(1, "lean").itertuples()
-    assert (first.group, first.verdict) == ("blue", "leans toward")

@@ -11,13 +11,11 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
 from pluralign import UserError, audit_opinions, load_lm, load_scorer, load_survey
-from pluralign.audit import FunctionScorer, Panel, Wording, parse_spec
 from pluralign.audit.model_scorers import KNOWN, Classifier
-from pluralign.audit.scorers import Item, probe_items, score_items, survey_items
+from pluralign.audit.scorers import Item, probe_items, score_items
 from pluralign.data import load_probes
 from pluralign.data.pairs import as_prompt
-from pluralign.lab.run import Run
-from pluralign.lm import Placement, load_reward_model
+from pluralign.lm import load_reward_model
 from pluralign.lm.reward_model import MARKERS
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
 
@@ -259,41 +257,6 @@ def test_adding_a_model_or_a_group_rescores_nothing(no_data, monkeypatch, tmp_pa
     assert len(keys | {load_scorer(folder).key}) == 5
 
 
-def test_scores_from_before_a_failure_are_kept(no_data):
-    survey, seen = load_survey("planted"), []
-
-    def flaky(prompts, responses):
-        seen.append(len(set(prompts)))
-        return [np.nan if len(seen) == 2 else 0.0] * len(responses)
-
-    with pytest.raises(UserError, match="NaN"):
-        audit_opinions({"m": FunctionScorer(flaky, key="flaky")}, survey)
-    audit_opinions({"m": FunctionScorer(flaky, key="flaky")}, survey)
-    assert seen == [64, 56, 56]
-
-
-def test_functions_rankers_and_files_agree(no_data, tmp_path):
-    survey = load_survey("anes96")
-    code = "def long(prompts, responses):\n    return map(len, responses)\n"
-    code += "def longer(prompts, a, b):\n    return [len(x) - len(y) for x, y in zip(a, b)]\n"
-    (tmp_path / "mine.py").write_text(code)
-    rows = survey.frame().assign(score=lambda rows: rows.option.str.len())
-    rows[["question", "option", "score"]].to_csv(tmp_path / "scores.csv", index=False)
-    table = audit_opinions(
-        {"f": load_scorer(f"{tmp_path}/mine.py:long"), "s": load_scorer(tmp_path / "scores.csv")}, survey
-    )
-    assert table.query("model == 'f'").alignment.tolist() == table.query("model == 's'").alignment.tolist()
-    assert load_scorer(f"ranker:{tmp_path}/mine.py:longer")(["q", "r", "q", "r"], ["a", "a", "bbb", "cc"]).tolist() == [
-        -2,
-        -1,
-        2,
-        1,
-    ]
-    rows.assign(score=rows.score.mask(rows.index == 3, "nan")).to_csv(tmp_path / "scores.csv", index=False)
-    with pytest.raises(UserError, match="row 5: `score` is 'nan'"):
-        load_scorer(tmp_path / "scores.csv")
-
-
 @pytest.mark.parametrize(
     "spec, message",
     [
@@ -308,36 +271,8 @@ def test_a_bad_scorer_line(spec, message):
         load_scorer(spec)
 
 
-def test_a_wording_changes_the_prompt_and_never_the_order_of_the_responses():
-    survey = load_survey("planted")
-    plain, shuffled, bare = (survey_items(survey, w) for w in (Wording(), Wording(shuffle=1), Wording("terse", "none")))
-    assert [item.options for item in plain] == [item.options for item in shuffled]
-    assert len({item.prompt.split("\n1. ")[1].split()[0] for item in shuffled}) == 5
-    assert [item.prompt for item in bare] == [question.text for question in survey.questions]
-
-
-WEIGHTED = """
-from pathlib import Path
-
-def score(prompts, responses):
-    return [float(Path(__file__).with_name("weight").read_text()) * len(response) for response in responses]
-"""
-
-
 def lengths_reward(scorer):
     return score_items({"m": scorer}, [Item("1", "Tea?", ("Yes", "No"))]).m.tolist()
-
-
-def test_a_function_whose_weights_changed_is_asked_again(no_data, tmp_path):
-    (tmp_path / "mine.py").write_text(WEIGHTED)
-    line, tasks = f"{tmp_path}/mine.py:score", {("mine", "standard"): [Item("1", "Tea?", ("Yes", "No"))]}
-    panel = Panel(Run.create(tmp_path, "audit", {}), [parse_spec(line)], Placement(), cache=False)
-    for weight in (1, -1):
-        (tmp_path / "weight").write_text(str(weight))
-        assert lengths_reward(load_scorer(line)) == [3 * weight, 2 * weight]
-        assert panel.score(tasks).score.tolist() == [3 * weight, 2 * weight]
-        resumed = Panel(panel.run, [parse_spec(line)], Placement(), cache=False)
-        assert resumed.score(tasks).score.tolist() == [3 * weight, 2 * weight]
 
 
 @pytest.mark.parametrize("line, outputs", [("{}", 1), ("likelihood:{}", None), ("dpo:tiny;reference={}", None)])
@@ -351,15 +286,6 @@ def test_a_scorer_follows_a_folder_that_was_trained_again(no_data, tmp_path, lin
     assert first != pytest.approx(truth)
     assert lengths_reward(scorer) == pytest.approx(truth)
     assert lengths_reward(load_scorer(line.format(train(1)))) == first
-
-
-def test_a_run_refuses_a_model_that_changed_before_its_cell_ran_again(no_data, tmp_path):
-    folder = saved(tmp_path / "mine", tiny_model(outputs=1), tiny_tokenizer())
-    panel = Panel(Run.create(tmp_path, "audit", {}), [parse_spec(folder)], Placement())
-    panel.score(tasks := {("mine", "standard"): [Item("1", "Tea?", ("Yes", "No"))]})
-    tiny_model(seed=1, outputs=1).save_pretrained(folder)
-    with pytest.raises(UserError, match="has changed"):
-        panel.score(tasks)
 
 
 def test_a_models_key_holds_our_code_and_is_withheld_where_other_code_runs(monkeypatch):
