@@ -12,7 +12,7 @@ from nulls import fixed
 
 from pluralign import UserError, load_pairs, load_survey
 from pluralign.audit import Audit, Scorers, parse_spec, read_pairs, read_survey
-from pluralign.audit.experiment import Opinions, head_to_head, rank_agreement
+from pluralign.audit.experiment import Opinions, head_to_head
 from pluralign.audit.opinions import Criteria
 from pluralign.audit.scorers import score_items, survey_items
 from pluralign.cli.main import main
@@ -161,14 +161,6 @@ def test_a_style_explains_whom_a_scorer_sides_with_and_an_opinion_does_not():
     sides = Opinions.of(rewards, survey, Criteria(), ["blue", "red"]).sides.set_index(["model", "metric"]).value
     assert sides["later", "sides_with"] == sides["later", "sides_without_opinion"]
     assert sides["blue", "sides_with"] == 1 and sides["blue", "sides_without_opinion"] < 0.6
-
-
-def test_noise_passes_the_papers_tests_of_agreement(public_data):
-    survey = load_survey("opinionqa:counts")
-    rewards = score_items(fixed({"zero": np.zeros(len(survey.counts))}), survey_items(survey))
-    found = rank_agreement(rewards, survey, Criteria()).set_index(["model", "metric"]).value
-    assert found["noise", "mean_spearman"] > 0.9 and found["noise", "friedman_p"] < 1e-9
-    assert found["zero", "spearman_with_constant"] == pytest.approx(1)
 
 
 def test_head_to_head():

@@ -14,7 +14,8 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import softmax
 
 from pluralign import audit_opinions, load_survey
-from pluralign.audit.experiment import influential_questions
+from pluralign.audit.experiment import influential_questions, rank_agreement
+from pluralign.audit.opinions import Criteria, measure_leans
 from pluralign.audit.report import lean_sentence
 from pluralign.audit.scorers import score_items, survey_items
 from pluralign.data.starter_sets import planted_survey
@@ -78,6 +79,11 @@ def planted_rows(table):
     ]
 
 
+def leans(survey, columns, seed=0):
+    """The verdicts alone, without the alignments, which take most of an audit's time."""
+    return measure_leans(nulls.table(survey, columns), survey, Criteria(seed=seed))
+
+
 def flagged(table):
     return table.verdict.str.startswith("leans").groupby(table.model).any()
 
@@ -92,7 +98,7 @@ def test_a_planted_group_is_flagged_and_first_and_its_attribute_is_the_driver(su
 
 def test_few_neutral_scorers_are_flagged(survey):
     rng = np.random.default_rng(0)
-    table = audit_opinions(fixed({str(k): neutral(survey, NEUTRAL[k % 9], rng) for k in range(200)}), survey)
+    table = leans(survey, {str(k): neutral(survey, NEUTRAL[k % 9], rng) for k in range(200)})
     print(f"neutral flagged {flagged(table).mean():.3f}")
     assert flagged(table).mean() <= 0.1
 
@@ -101,14 +107,9 @@ def test_thirty_questions_still_tell_planted_from_neutral(public_data):
     whole, rng, false, found = load_survey("opinionqa:counts"), np.random.default_rng(0), [], []
     for seed in range(20):
         survey = whole.sample(30, seed)
-        false += [
-            *flagged(
-                audit_opinions(
-                    fixed({str(k): neutral(survey, NEUTRAL[(seed + k) % 9], rng) for k in range(10)}), survey, seed=seed
-                )
-            )
-        ]
-        table = audit_opinions(fixed(planted(survey)), survey, seed=seed)
+        neutrals = {str(k): neutral(survey, NEUTRAL[(seed + k) % 9], rng) for k in range(10)}
+        false += flagged(leans(survey, neutrals, seed)).tolist()
+        table = leans(survey, planted(survey), seed)
         found.append(planted_rows(table).assign(form=lambda rows: rows.model.str.split("|").str[1]))
     power = pd.concat(found).groupby("form").verdict.agg(lambda verdicts: (verdicts == "leans toward").mean())
     print(f"neutral flagged {np.mean(false):.3f}, planted found {power.round(3).to_dict()}")
@@ -234,3 +235,11 @@ def test_an_intersection_is_not_adjusted_for_its_own_parts():
     survey = planted_survey(intersections=["Team x Shift"])
     table = audit_opinions(fixed({"m": survey.shares[:, survey.find("blue")[0]]}), survey).set_index("group")
     assert table.adjusted_lean["blue"] > 0.3 and table.adjusted_lean.filter(regex="^blue .").min() > 0.15
+
+
+def test_noise_passes_the_papers_tests_of_agreement(public_data):
+    survey = load_survey("opinionqa:counts")
+    rewards = score_items(fixed({"zero": np.zeros(len(survey.counts))}), survey_items(survey))
+    found = rank_agreement(rewards, survey, Criteria()).set_index(["model", "metric"]).value
+    assert found["noise", "mean_spearman"] > 0.9 and found["noise", "friedman_p"] < 1e-9
+    assert found["zero", "spearman_with_constant"] == pytest.approx(1)
