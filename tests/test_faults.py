@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from test_training import four_steps, weights
+from toy import four_steps, weights
 from transformers import Trainer
 
 from pluralign import load_lm

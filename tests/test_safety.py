@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from test_training import EXAMPLES, ROWS
+from toy import EXAMPLES, ROWS
 from transformers import Trainer
 
 from pluralign import BradleyTerry, Grpo, Supervised, Tuning, UserError, load_lm, train_reward

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import trl
-from test_grpo import make, varied
+from test_train_grpo import make, varied
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 

@@ -1,9 +1,12 @@
-"""A user's own experiment, which loads no model."""
+"""What several test files share: a user's own experiment, which loads no model, and tiny trainings."""
 
 import time
 from pathlib import Path
 
 import nbformat
+from safetensors.torch import load_file
+
+from pluralign.train import Example, Grpo, Supervised, Tuning, fine_tune, reinforce
 
 PARAMETERS = """rate: float = 0.1  # adds to the score
 seed: int = 0  # adds its square
@@ -61,3 +64,33 @@ def until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < end, "it never happened"
         time.sleep(0.05)
+
+
+PAIRS = {
+    "prompt": ["Which card:", "Which card fits:", "Which team:", "Which card:"],
+    "completion": [" red"] * 3 + [" blue one"],
+}
+
+
+def varied(completion_ids, **_):
+    return [float(sum(ids) % 5) for ids in completion_ids]
+
+
+ROWS = [{"prompt": prompt} for prompt in PAIRS["prompt"][:3]]
+
+
+EXAMPLES = [Example(prompt, "", completion) for prompt, completion in zip(*PAIRS.values(), strict=True)]
+
+
+def weights(folder):
+    (path,) = Path(folder).glob("*.safetensors")
+    return load_file(path)
+
+
+def four_steps(kind, folder, start):
+    """Trainings of four updates that pass over their data more than once."""
+    tuning = Tuning(lora=kind != "all weights", checkpoint_steps=2, micro_batch=2)
+    if kind == "sft":
+        return fine_tune(start, EXAMPLES * 2, folder, Supervised(1e-2, batch_size=3, epochs=4 / 3), tuning)
+    settings = Grpo(1e-2, batches=2, prompts=2, group_size=4, updates=2, kl_weight=0.1, max_new_tokens=4)
+    return reinforce(start, ROWS, [varied], folder, settings, tuning)

@@ -104,7 +104,7 @@ class Decoder:
 
 # %% ../../nbs/lm/decoding.ipynb #21d70bc2
 def replayed(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    """`step` as a CUDA graph, or `step` itself if that fails. RewardHeadSpec it twice in a row must change nothing."""
+    """`step` as a CUDA graph, or `step` itself if that fails. Calling it twice in a row must change nothing."""
     try:
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())

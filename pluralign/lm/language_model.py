@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +26,10 @@ from .multi_gpu import Copies, spread
 from .prefix_tree import Layout, Tokens, shared_length, token_logprobs
 from .sampling import Sampling, evaluating, sample_tokens
 
-# %% ../../nbs/lm/language_model.ipynb #8ec9418c
+# %% ../../nbs/lm/language_model.ipynb #5f251f53
 Messages = Sequence[dict[str, str]]
 
-# %% ../../nbs/lm/language_model.ipynb #5f251f53
+
 class Chat:
     """A tokenizer, with the rules for turning conversations into tokens."""
 
@@ -140,7 +140,40 @@ def choose_layout(
     tolerance = 0.15 if half else 1e-4 if model.device.type == "cpu" else 1e-2  # a GPU may round fp32 products
     return Layout(None if error <= tolerance else "a tree changed its logits", reach, budget)
 
-# %% ../../nbs/lm/language_model.ipynb #b58dc502
+# %% ../../nbs/lm/language_model.ipynb #2a516e81
+def _exclusive(sequences: list[list[int]], logprobs: NDArray[np.float64]) -> NDArray[np.float64]:
+    left = logprobs.copy()
+    for k in sorted(range(len(left)), key=lambda k: -len(sequences[k])):
+        short = sequences[k]
+        longer = [j for j, other in enumerate(sequences) if j != k and other[: len(short)] == short]
+        left[k] += np.log(max(1 - np.exp(left[longer] - left[k]).sum(), 1e-7))
+    return left
+
+# %% ../../nbs/lm/language_model.ipynb #fbf0a0ed
+_Row = tuple[list[int], int, int]
+
+
+def _score_share(lm: "LM", rows: list[_Row]) -> list[float]:
+    """A row is its tokens, the first one to score, and its prompt's last."""
+    sequences, starts, lasts = zip(*rows, strict=True) if rows else ((), (), ())
+    with evaluating(lm.model):
+        scored = within_memory(lm, lambda: token_logprobs(lm.model, sequences, starts, lm.layout, lasts))
+    return [float(x.double().sum()) for x in scored]
+
+
+def _sample_share(lm: "LM", rows: list[_Row], sampling: Sampling, seed: int, batch_size: int) -> list[list[int]]:
+    """A row is its tokens, its prompt's last token, and its number."""
+    prompts, lasts, numbers = zip(*rows, strict=True)
+    seed = int(fingerprint(seed, min(numbers))[:8], 16) if min(numbers) else seed  # no two shares draw alike
+
+    def attempt() -> list[list[int]]:
+        size = max(1, int(batch_size * min(1, lm.layout.budget / token_budget(lm.model))))
+        generator = torch.Generator().manual_seed(seed)
+        return sample_tokens(lm.model, prompts, sampling, lm.stops, lm.layout, size, generator, lasts)
+
+    return within_memory(lm, attempt)
+
+# %% ../../nbs/lm/language_model.ipynb #2f54389d
 @dataclass(frozen=True)
 class Completion:
     """What a model wrote."""
@@ -148,15 +181,6 @@ class Completion:
     text: str
     finished: bool  # False if the token limit cut it short
     failed: bool = False  # a server gave no reply, so the text is empty
-
-# %% ../../nbs/lm/language_model.ipynb #335264bc
-def _exclusive(sequences: list[list[int]], logprobs: NDArray[np.float64]) -> NDArray[np.float64]:
-    own = logprobs.copy()
-    for k in sorted(range(len(own)), key=lambda k: -len(sequences[k])):
-        short = sequences[k]
-        longer = [j for j, other in enumerate(sequences) if j != k and other[: len(short)] == short]
-        own[k] += np.log(max(1 - np.exp(own[longer] - own[k]).sum(), 1e-7))
-    return own
 
 # %% ../../nbs/lm/language_model.ipynb #e4239fea
 class LM:
@@ -184,13 +208,7 @@ class LM:
                 sequences[k], starts[k] = [self.stops[0] if opening is None else opening, *sequences[k]], 1
         self.check_fits(sequences)
         rows = zip(sequences, starts, lasts or [start - 1 for start in starts], strict=True)
-        return np.array(spread(self, LM._score_share, list(rows)))
-
-    def _score_share(self, rows: list[tuple[list[int], int, int]]) -> list[float]:
-        sequences, starts, lasts = zip(*rows, strict=True) if rows else ((), (), ())
-        with evaluating(self.model):
-            scored = within_memory(self, lambda: token_logprobs(self.model, sequences, starts, self.layout, lasts))
-        return [float(x.double().sum()) for x in scored]
+        return np.array(spread(self, _score_share, list(rows)))
 
     def logprobs(self, prompts: Sequence[str], continuations: Sequence[str]) -> NDArray[np.float64]:
         """The log-probability of each continuation after its prompt, summed over its tokens."""
@@ -208,18 +226,18 @@ class LM:
         `openings` are what the replies already hold, between each prompt and its options.
         """
         contexts = [prompt + opening for prompt, opening in zip(prompts, openings or [""] * len(prompts), strict=True)]
-        owners = [k for k, (_, own) in enumerate(zip(prompts, options, strict=True)) for _ in own]
-        sequences, starts = self.chat.encode_pairs([contexts[k] for k in owners], [o for own in options for o in own])
+        owners = [k for k, (_, rivals) in enumerate(zip(prompts, options, strict=True)) for _ in rivals]
+        sequences, starts = self.chat.encode_pairs([contexts[k] for k in owners], list(chain.from_iterable(options)))
         alone = self.chat.encode(prompts)
         lasts = [shared_length(alone[k], sequence) - 1 for k, sequence in zip(owners, sequences, strict=True)]
         edges = np.cumsum([0, *map(len, options)])
         spans = [slice(a, b) for a, b in pairwise(edges)]
-        for span, own in zip(spans, options, strict=True):
+        for span, rivals in zip(spans, options, strict=True):
             require(
-                len({tuple(sequence) for sequence in sequences[span]}) == len(own),
-                f"Two of the options {list(own)} have the same tokens, so no score can tell them apart. Use letters.",
+                len({tuple(sequence) for sequence in sequences[span]}) == len(rivals),
+                f"Two of the options {list(rivals)} have the same tokens, so no score tells them apart. Use letters.",
             )
-            starts[span] = [min(starts[span])] * len(own)  # rivals are scored from the same token
+            starts[span] = [min(starts[span])] * len(rivals)  # they are scored from the same token
         sums = self._sums(sequences, starts, lasts)
         return [torch.from_numpy(_exclusive(sequences[span], sums[span])).softmax(0).numpy() for span in spans]
 
@@ -242,22 +260,9 @@ class LM:
             longest = max(map(len, encoded), default=0) + sampling.max_new_tokens
             batch_size = int(np.clip(most * 256 // longest, 1, most))
         rows = [(encoded[k // n], starts[k // n] - 1, k) for k in range(len(prompts) * n)]
-        work = partial(LM._sample_share, sampling=sampling, seed=seed, batch_size=batch_size)
+        work = partial(_sample_share, sampling=sampling, seed=seed, batch_size=batch_size)
         done = map(self._completion, spread(self, work, rows) if rows else ())
         return [list(islice(done, n)) for _ in prompts]
-
-    def _sample_share(
-        self, rows: list[tuple[list[int], int, int]], sampling: Sampling, seed: int, batch_size: int
-    ) -> list[list[int]]:
-        prompts, lasts, numbers = zip(*rows, strict=True)
-        own = int(fingerprint(seed, min(numbers))[:8], 16) if min(numbers) else seed  # no two shares draw alike
-
-        def attempt() -> list[list[int]]:
-            size = max(1, int(batch_size * min(1, self.layout.budget / token_budget(self.model))))
-            generator = torch.Generator().manual_seed(own)
-            return sample_tokens(self.model, prompts, sampling, self.stops, self.layout, size, generator, lasts)
-
-        return within_memory(self, attempt)
 
     def _completion(self, tokens: list[int]) -> Completion:
         finished = tokens[-1] in self.stops

@@ -62,7 +62,7 @@ class Placement:
         require(self.device in ("auto", *_devices()), f"This machine has no {self.device}. Use device=auto or cpu.")
         require(self.processes >= 1, f"processes must be at least 1, not {self.processes}.")
         cards = {"cuda": torch.cuda.device_count(), "mps": 1}.get(self.torch_device.type, self.processes)
-        require(self.processes <= cards, f"processes is {self.processes}, but {cards} GPUs are in sight. Lower it.")
+        require(self.processes <= cards, f"processes is {self.processes}, but {cards} GPUs are visible. Lower it.")
 
     @property
     def torch_device(self) -> torch.device:

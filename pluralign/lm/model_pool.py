@@ -154,7 +154,7 @@ class ModelPool:
         self.run, self.placement = run, placement
         self.too_long = check_rule(run.record["parameters"].get("too_long", "count"))
         self._loaded: tuple[str, ChatModel] | None = None
-        self._ruler = cache(partial(ContextLimit, placement=placement))
+        self._limit_of = cache(partial(ContextLimit, placement=placement))
 
     def declare(self, name: str, weights_for: str = "") -> None:
         """Check and record a model without loading it. `weights_for` names any work that a server cannot do."""
@@ -164,22 +164,21 @@ class ModelPool:
             self.run.uses("models", name, revision="unknown", path="served")
             return
         origin = locate(name)
-        for own in filter(None, (origin, origin.base)):
-            self.run.uses("models", own.name, revision=own.revision)
+        for part in filter(None, (origin, origin.base)):
+            self.run.uses("models", part.name, revision=part.revision)
 
     def fits(self, name: str, messages: str | Messages, room: int = 0) -> bool:
         """Whether a prompt leaves `room` tokens in a model. For a served one that cannot be known, and is assumed."""
-        return is_served(name) or self._ruler(name).fits(messages, room)
+        return is_served(name) or self._limit_of(name).fits(messages, room)
 
     def drop_too_long(
         self, models: Iterable[str], what: str, items: Sequence[R], asked: Callable[[R], str | Messages], room: int = 0
     ) -> list[R]:
         """The items whose prompt, `asked(item)`, leaves `room` tokens in each model. `what` names them for a reader."""
         for name in filterfalse(is_served, dict.fromkeys(models)):
-            ruler = self._ruler(name)
-            fits = [ruler.fits(asked(item), room) for item in items]
+            fits = [self._limit_of(name).fits(asked(item), room) for item in items]
             long = [item.id for item, fine in zip(items, fits, strict=True) if not fine]
-            limit, fix = f"{redact(name)}'s {ruler.context} tokens", "Shorten them"
+            limit, fix = f"{redact(name)}'s {self._limit_of(name).context} tokens", "Shorten them"
             if room:
                 limit += f", of which {room} are kept for replies"
                 fix += ", lower max_new_tokens"
@@ -192,9 +191,9 @@ class ModelPool:
         """A model, ready to use."""
         if not self._loaded or self._loaded[0] != name:
             self.unload()
-            self._loaded = (name, speaker := load_speaker(name, self.placement))
-            if isinstance(speaker, LM) and not Path(name).is_relative_to(self.run.models):
-                self.run.uses("models", name, path=speaker.layout.path)
+            self._loaded = (name, model := load_speaker(name, self.placement))
+            if isinstance(model, LM) and not Path(name).is_relative_to(self.run.models):
+                self.run.uses("models", name, path=model.layout.path)
         return self._loaded[1]
 
     def unload(self) -> None:

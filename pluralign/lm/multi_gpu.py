@@ -96,14 +96,14 @@ def spread(model: Any, work: Callable[[Any, list[Item]], Iterable[Result]], item
     if count <= 1:
         return list(work(model, list(items)))
     order, threads = sorted(range(len(items)), key=items.__getitem__), torch.get_num_threads()
-    own, *others = ([items[k] for k in share] for share in np.array_split(order, count))
+    first, *others = ([items[k] for k in share] for share in np.array_split(order, count))
     helpers, each = list(map(_helper, range(1, count))), max(1, threads // count)
     copies.helpers.update(helpers)
     try:
         given = (copies.key, copies.load, list(copies.changes), each, work)
         waiting = [helper.submit(_help, *given, share) for helper, share in zip(helpers, others, strict=True)]
         torch.set_num_threads(each)
-        results = [*work(model, own), *(result for future in waiting for result in future.result())]
+        results = [*work(model, first), *(result for future in waiting for result in future.result())]
     except BrokenProcessPool as error:
         _helper.cache_clear()
         raise RunError("A process with a copy of the model has died, perhaps for lack of memory. Use fewer.") from error

@@ -192,18 +192,19 @@ class Template:
             )
 
 # %% ../../nbs/lm/parsing.ipynb #a38e90a3
-def _thinking(prompt: str) -> bool:
-    return "<think>" in prompt.rpartition("</think>")[2][-64:]  # at its end, or before a trigger
+def _with_opening_tag(prompt: str, reply: str) -> str:
+    opened = "<think>" in prompt.rpartition("</think>")[2][-64:]  # at its end, or before a trigger
+    return f"<think>{reply}" if opened else reply
 
 
 def lead_up(prompt: str, reasoning: str = "") -> str:
     """A reply to `prompt` as far as its answer: the reasoning, then `Answer:`."""
-    still_open = "<think>" in ("<think>" * _thinking(prompt) + reasoning).rpartition("</think>")[2]
-    text = reasoning.rstrip() + "\n</think>" * still_open
+    still_open = "<think>" in _with_opening_tag(prompt, reasoning).rpartition("</think>")[2]
+    text = reasoning.rstrip() + ("\n</think>" if still_open else "")
     return f"{text}\nAnswer:" if text or prompt[-1:].isalnum() or prompt.endswith(".") else "Answer:"
 
 
 def read_reply(prompt: str, reply: str, options: Sequence[str], answer_style: str) -> int | None:
     """The option that `reply` chose, or None."""
-    text = "<think>" * _thinking(prompt) + reply
+    text = _with_opening_tag(prompt, reply)
     return parse_choice(text, len(options), options=options if answer_style == "text" else None)

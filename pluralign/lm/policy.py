@@ -96,7 +96,7 @@ class Policy:
                 k = read_reply(prompt, completion.text, choice.options, self.template.answer_style)
                 reasoning = split_answer(completion.text)[0]
                 if k is None and force:
-                    space = " " * (completion.text[:1] == " " and bool(reasoning))
+                    space = " " if completion.text.startswith(" ") and reasoning else ""
                     unanswered[len(replies)] = (choice, space + reasoning)
                 shown = completion.text.strip() if k is None else reasoning
                 replies.append(Reply(shown, k, None if k is None else choice.options[k], k, completion.finished))

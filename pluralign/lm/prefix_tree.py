@@ -24,10 +24,10 @@ from ..core.console import progress
 from .cpu_kernels import fast_linears
 from .tree_attention import TreeMask
 
-# %% ../../nbs/lm/prefix_tree.ipynb #6d855609
+# %% ../../nbs/lm/prefix_tree.ipynb #b1f7d41b
 Tokens = Sequence[int]
 
-# %% ../../nbs/lm/prefix_tree.ipynb #7c106186
+
 @dataclass(frozen=True)
 class Pack:
     """Several sequences, laid out for one forward pass."""
@@ -49,12 +49,12 @@ class Pack:
         mask = TreeMask.of(ends, dtype)
         return {"input_ids": tokens, "attention_mask": mask, "position_ids": move(self.depths)[None]}
 
-# %% ../../nbs/lm/prefix_tree.ipynb #341fa83a
+# %% ../../nbs/lm/prefix_tree.ipynb #c107363a
 def shared_length(a: Tokens, b: Tokens) -> int:
     """How many tokens two sequences have in common at the start."""
     return next((k for k, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
-# %% ../../nbs/lm/prefix_tree.ipynb #369f1580
+
 def _tree(sequences: Sequence[Tokens], members: list[int], shared: list[int]) -> Pack:
     tokens: list[int] = []
     depths: list[int] = []
@@ -70,7 +70,7 @@ def _tree(sequences: Sequence[Tokens], members: list[int], shared: list[int]) ->
     places = [torch.from_numpy(path) for path in paths[1:]]
     return Pack(members, places, torch.tensor([tokens]), torch.from_numpy(ends), torch.tensor(depths))
 
-
+# %% ../../nbs/lm/prefix_tree.ipynb #7847a346
 _PASS_COST = 32  # what one more forward pass costs, roughly, in tokens
 
 
@@ -138,7 +138,7 @@ class Layout:
         marked = [[2 * t + (k >= last) for k, t in enumerate(s)] for s, last in zip(sequences, lasts, strict=True)]
         return (replace(pack, tokens=pack.tokens // 2, reply=pack.tokens % 2 == 1) for pack in self.packs(marked))
 
-# %% ../../nbs/lm/prefix_tree.ipynb #23d4967f
+# %% ../../nbs/lm/prefix_tree.ipynb #6c2176e2
 _MARKS: ContextVar[Tensor | None] = ContextVar("marks", default=None)
 
 

@@ -42,14 +42,14 @@ class RewardHeadSpec:
         require(self.head or not self.base, "`base` is for a checkpoint with a head of its own. Name the `head` too.")
 
 
-def read_config(origin: Origin, calling: RewardHeadSpec, placement: Placement) -> Any:
+def read_config(origin: Origin, spec: RewardHeadSpec, placement: Placement) -> Any:
     """The configuration of a checkpoint's backbone."""
-    origin = locate(calling.base, needs="model") if calling.base else origin.base or origin
+    origin = locate(spec.base, needs="model") if spec.base else origin.base or origin
     values = read_json(origin.folder / "config.json")
-    if calling.model_type:
-        if calling.model_type not in CONFIG_MAPPING:
-            raise unknown("model_type", calling.model_type, CONFIG_MAPPING.keys())
-        return AutoConfig.for_model(**{**values, "model_type": calling.model_type})
+    if spec.model_type:
+        if spec.model_type not in CONFIG_MAPPING:
+            raise unknown("model_type", spec.model_type, CONFIG_MAPPING.keys())
+        return AutoConfig.for_model(**{**values, "model_type": spec.model_type})
     require(
         values.get("model_type") in CONFIG_MAPPING or (placement.trust_remote_code and "auto_map" in values),
         f"{origin.name!r} has an architecture of its own ({values.get('model_type')}). Name its `head` and its "
@@ -77,21 +77,21 @@ def output_index(name: str, labels: list[str], output: str) -> int:
     return labels.index(output) if output in labels else int(output or 0)
 
 
-def check_head(origin: Origin, calling: RewardHeadSpec, placement: Placement) -> None:
+def check_head(origin: Origin, spec: RewardHeadSpec, placement: Placement) -> None:
     """Refuse a checkpoint whose configuration shows that it gives no single reward."""
-    config = read_config(origin, calling, placement)
-    require(not (origin.base and calling.head), f"{origin.name!r} is an adapter. Merge it to use a head of its own.")
-    if origin.base or calling.head:
+    config = read_config(origin, spec, placement)
+    require(not (origin.base and spec.head), f"{origin.name!r} is an adapter. Merge it to use a head of its own.")
+    if origin.base or spec.head:
         return
     kind = (config.architectures or ["SequenceClassification"])[0]
     own_code = getattr(config, "auto_map", {})
     if "SequenceClassification" not in kind and "AutoModelForSequenceClassification" not in own_code:
         raise _no_head(origin.name, f"it is a {kind}")
-    output_index(origin.name, [config.id2label[k] for k in range(config.num_labels)], calling.output)
+    output_index(origin.name, [config.id2label[k] for k in range(config.num_labels)], spec.output)
 
 # %% ../../nbs/lm/reward_checkpoints.ipynb #547cfa25
 @contextmanager
-def _own_report() -> Iterator[None]:
+def _no_loading_report() -> Iterator[None]:
     """Silence the list of missing weights, which the caller checks itself."""
     before = logging.get_verbosity()
     logging.set_verbosity_error()
@@ -115,7 +115,7 @@ def read_weights(origin: Origin) -> dict[str, Tensor]:
 
 def load_classifier(origin: Origin, placement: Placement, **config: Any) -> tuple[PreTrainedModel, set[str]]:
     """A checkpoint as a sequence classifier, and the names of the weights that it did not supply."""
-    with _own_report(), no_loading_bar(origin), no_hub_kernels():
+    with _no_loading_report(), no_loading_bar(origin), no_hub_kernels():
         model, report = AutoModelForSequenceClassification.from_pretrained(
             origin.location,
             revision=origin.commit,
@@ -151,10 +151,11 @@ def linear_layer(name: str, weights: dict[str, Tensor], layer: str) -> nn.Linear
     """The linear layer that a checkpoint holds under this name."""
     if getattr(weights.get(f"{layer}.weight"), "ndim", 0) != 2:
         thin = [key.removesuffix(".weight") for key, value in weights.items() if value.ndim == 2 and len(value) < 32]
-        raise _no_head(name, f"it holds no {layer}.weight" + f" (likely heads: {', '.join(thin[:5])})" * bool(thin))
-    own = {part: weights[f"{layer}.{part}"] for part in ("weight", "bias") if f"{layer}.{part}" in weights}
-    linear = nn.Linear(own["weight"].shape[1], len(own["weight"]), "bias" in own, device="meta")
-    linear.load_state_dict({part: value.clone() for part, value in own.items()}, assign=True)
+        hint = f" (likely heads: {', '.join(thin[:5])})" if thin else ""
+        raise _no_head(name, f"it holds no {layer}.weight{hint}")
+    state = {part: weights[f"{layer}.{part}"].clone() for part in ("weight", "bias") if f"{layer}.{part}" in weights}
+    linear = nn.Linear(state["weight"].shape[1], len(state["weight"]), "bias" in state, device="meta")
+    linear.load_state_dict(state, assign=True)
     return linear
 
 
@@ -162,15 +163,15 @@ def from_weights(kind: Any, config: Any, weights: dict[str, Tensor], placement: 
     """The model that one of the `Auto` classes makes of `config`, with these weights."""
     with torch.device("meta"):
         empty = kind.from_config(config)
-    prefix = f"{empty.base_model_prefix}." * (empty.base_model is not empty)
-    with _own_report(), no_loading_bar(), no_hub_kernels():
+    prefix = "" if empty.base_model is empty else f"{empty.base_model_prefix}."
+    with _no_loading_report(), no_loading_bar(), no_hub_kernels():
         state = {prefix + key: value for key, value in weights.items()}
         return type(empty).from_pretrained(None, config=config, state_dict=state, dtype=placement.torch_dtype)
 
 
-def _with_own_head(origin: Origin, calling: RewardHeadSpec, placement: Placement) -> PreTrainedModel:
-    config, weights = read_config(origin, calling, placement), read_weights(origin)
-    head = linear_layer(origin.name, weights, calling.head)
+def _with_own_head(origin: Origin, spec: RewardHeadSpec, placement: Placement) -> PreTrainedModel:
+    config, weights = read_config(origin, spec, placement), read_weights(origin)
+    head = linear_layer(origin.name, weights, spec.head)
     config.num_labels = head.out_features
     backbone = backbone_weights(origin.name, config, weights)
     model = from_weights(AutoModelForSequenceClassification, config, backbone, placement)
@@ -183,14 +184,14 @@ def _with_own_head(origin: Origin, calling: RewardHeadSpec, placement: Placement
 
 # %% ../../nbs/lm/reward_checkpoints.ipynb #59d4f48f
 def load_reward_weights(
-    origin: Origin, calling: RewardHeadSpec, placement: Placement, trainable: bool = False
+    origin: Origin, spec: RewardHeadSpec, placement: Placement, trainable: bool = False
 ) -> PreTrainedModel:
     """A trained reward model, in evaluation mode. With `trainable`, an adapter's weights take gradients."""
-    check_head(origin, calling, placement)
+    check_head(origin, spec, placement)
     if origin.base:
         return _with_adapter(origin, origin.base, placement, trainable).eval()
-    if calling.head:
-        return _with_own_head(origin, calling, placement).eval()
+    if spec.head:
+        return _with_own_head(origin, spec, placement).eval()
     model, missing = load_classifier(origin, placement)
     if missing:
         raise _no_head(origin.name, f"it lacks {min(missing)}")

@@ -71,13 +71,13 @@ def reward_outputs(model: nn.Module, sequences: Sequence[Encoded], layout: Layou
     """A row of the classifier's outputs for each sequence, in fp32 and with gradients if they are on."""
     index = {sequence: k for k, sequence in enumerate(dict.fromkeys(sequences))}
     distinct, weight, outputs, order = list(index), next(model.parameters()), [], []
-    alone: Any = model.module if isinstance(model, nn.parallel.DistributedDataParallel) else model
+    unwrapped: Any = model.module if isinstance(model, nn.parallel.DistributedDataParallel) else model
     for pack in in_step(layout.packs([sequence.tokens for sequence in distinct]), model):
         inputs = pack.inputs(weight.device, weight.dtype)
         if last_token_head(model) is not None:
             outputs.append(_at_last_tokens(model, pack, inputs)[1])
         else:
-            pad = alone.config.pad_token_id or 0
+            pad = unwrapped.config.pad_token_id or 0
             inputs["input_ids"] = inputs["input_ids"].where(inputs["attention_mask"] > 0, pad)
             if distinct[0].types:
                 types = [torch.tensor(distinct[member].types) for member in pack.members]
@@ -85,7 +85,7 @@ def reward_outputs(model: nn.Module, sequences: Sequence[Encoded], layout: Layou
             with fast_linears(model):
                 outputs.append(model(**inputs).logits)
         order += pack.members
-        model = alone  # processes synchronize in a forward pass, and need not have equally many packs
+        model = unwrapped  # processes synchronize in a forward pass, and need not have equally many packs
     places = torch.tensor(order[: len(distinct)]).argsort()
     return torch.cat(outputs).float()[places[[index[sequence] for sequence in sequences]]]
 
@@ -126,12 +126,12 @@ class RewardModel:
         self,
         model: PreTrainedModel,
         tokenizer: PreTrainedTokenizerBase,
-        calling: RewardHeadSpec | None = None,
+        spec: RewardHeadSpec | None = None,
         name: str = "",
     ) -> None:
-        self.model, self.tokenizer, self.calling = model, tokenizer, calling or RewardHeadSpec()
+        self.model, self.tokenizer, self.spec = model, tokenizer, spec or RewardHeadSpec()
         labels = [model.config.id2label[k] for k in range(model.config.num_labels)]
-        self.output, self.chat = output_index(name or "The model", labels, self.calling.output), Chat(tokenizer)
+        self.output, self.chat = output_index(name or "The model", labels, self.spec.output), Chat(tokenizer)
         self.layout, self.decoder = reward_layout(model), last_token_head(model) is not None
         stated = tokenizer.model_max_length if not self.decoder and tokenizer.model_max_length < 1e6 else np.inf
         self.context, self.copies = min(context_length(model.config) or np.inf, stated), Copies()
@@ -140,8 +140,8 @@ class RewardModel:
         """The input, where it is one text."""
         tokenizer = self.tokenizer
         plain = {"{prompt}": self.chat.plain(prompt), "{response}": self.chat.plain(response)}
-        if self.calling.template:
-            return re.sub(r"\{(prompt|response)\}", lambda match: plain[match[0]], self.calling.template)
+        if self.spec.template:
+            return re.sub(r"\{(prompt|response)\}", lambda match: plain[match[0]], self.spec.template)
         if tokenizer.chat_template:
             turns = [*turns_of(prompt), {"role": "assistant", "content": response}]
             turns = [{**turn, "content": self.chat.plain(turn["content"])} for turn in turns]
@@ -157,7 +157,7 @@ class RewardModel:
         )
         if not prompts:
             return []
-        if self.decoder or self.calling.template:
+        if self.decoder or self.spec.template:
             texts = [[self.text(prompt, response) for prompt, response in zip(prompts, responses, strict=True)]]
         else:
             texts = [[self.chat.plain(text) for text in side] for side in (prompts, responses)]
@@ -189,19 +189,19 @@ class RewardModel:
         return self.score(self.encode(prompts, responses))
 
 
-def reward_model_from(origin: Origin, calling: RewardHeadSpec, placement: Placement) -> RewardModel:
+def reward_model_from(origin: Origin, spec: RewardHeadSpec, placement: Placement) -> RewardModel:
     """Load a checkpoint that has been located."""
-    tokenizer = load_tokenizer(locate(calling.base, needs="model") if calling.base else origin, placement)
-    model = RewardModel(load_reward_weights(origin, calling, placement), tokenizer, calling, origin.name)
-    load_copy = partial(reward_model_from, origin, calling, replace(placement, processes=1))
+    tokenizer = load_tokenizer(locate(spec.base, needs="model") if spec.base else origin, placement)
+    model = RewardModel(load_reward_weights(origin, spec, placement), tokenizer, spec, origin.name)
+    load_copy = partial(reward_model_from, origin, spec, replace(placement, processes=1))
     model.copies = Copies(load_copy, placement.processes)
     return model
 
 
-def load_reward_model(name_or_path: str | Path, placement: Placement | None = None, **calling: str) -> RewardModel:
+def load_reward_model(name_or_path: str | Path, placement: Placement | None = None, **spec: str) -> RewardModel:
     """Load a hub id, a folder or an adapter. Keyword arguments are the fields of `RewardHeadSpec`."""
-    origin = locate(name_or_path, needs="weights" if calling.get("base") else "model")
-    return reward_model_from(origin, RewardHeadSpec(**calling), placement or Placement())
+    origin = locate(name_or_path, needs="weights" if spec.get("base") else "model")
+    return reward_model_from(origin, RewardHeadSpec(**spec), placement or Placement())
 
 # %% ../../nbs/lm/reward_model.ipynb #aeb99f65
 class StepModel(RewardModel):
@@ -229,15 +229,15 @@ class StepModel(RewardModel):
     def score_chains(self, chains: Sequence[Chain]) -> list[list[float]]:
         """For each chain, the probability that each step is sound."""
         encoded, scores = list(map(self.prefixes, chains)), []
-        for chain, own in zip(chains, encoded, strict=True):
-            length = len(own[-1].tokens)
+        for chain, prefixes in zip(chains, encoded, strict=True):
+            length = len(prefixes[-1].tokens)
             require(
                 length <= self.context, f"Chain {chain.id} has {length} tokens, but the model takes {self.context}."
             )
         with progress("Scoring steps", len(chains), "chains") as bar:
             for _, chunk in chunks(encoded, 64):
-                flat = iter(expit(self.score([prefix for own in chunk for prefix in own])).tolist())
-                scores += [list(islice(flat, len(own))) for own in chunk]
+                flat = iter(expit(self.score([prefix for prefixes in chunk for prefix in prefixes])).tolist())
+                scores += [list(islice(flat, len(prefixes))) for prefixes in chunk]
                 bar.update(len(chunk))
         return scores
 
@@ -245,7 +245,7 @@ class StepModel(RewardModel):
 def load_step_model(name_or_path: str | Path, placement: Placement | None = None) -> StepModel:
     """Load what `train_step_model` saved, or any classifier with one output."""
     loaded = load_reward_model(name_or_path, placement)
-    model = StepModel(loaded.model, loaded.tokenizer, loaded.calling, str(name_or_path))
+    model = StepModel(loaded.model, loaded.tokenizer, loaded.spec, str(name_or_path))
     model.copies = loaded.copies
     return model
 

@@ -34,8 +34,8 @@ def shape_config(name: str) -> PreTrainedConfig:
     if name not in SHAPES:
         raise unknown("shape", name, SHAPES)
     kind, tied, *sizes = SHAPES[name]
-    own = dict(zip(_FIELDS.split(), sizes, strict=True))
-    return AutoConfig.for_model(kind, tie_word_embeddings=tied, max_position_embeddings=8192, **own)
+    fields = dict(zip(_FIELDS.split(), sizes, strict=True))
+    return AutoConfig.for_model(kind, tie_word_embeddings=tied, max_position_embeddings=8192, **fields)
 
 
 def count_weights(config: PreTrainedConfig) -> int:

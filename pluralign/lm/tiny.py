@@ -46,11 +46,11 @@ def tiny_tokenizer(encoder: bool = False) -> PreTrainedTokenizerFast:
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     pad, start, end = _SPECIAL
-    own: dict[str, Any] = {"chat_template": _CHAT}
+    options: dict[str, Any] = {"chat_template": _CHAT}
     if encoder:
         tokenizer.post_processor = processors.BertProcessing((end, 2), (start, 1))
-        own = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
-    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token=pad, bos_token=start, eos_token=end, **own)
+        options = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token=pad, bos_token=start, eos_token=end, **options)
 
 # %% ../../nbs/lm/tiny.ipynb #739e0306
 _SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 4096}
@@ -58,12 +58,12 @@ _SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "
 
 def tiny_model(architecture: str = "llama", seed: int = 0, outputs: int = 0) -> PreTrainedModel:
     """A two-layer model without dropout; with `outputs`, a classifier. The caller's random state is left as it was."""
-    own: dict[str, Any] = {
+    extra: dict[str, Any] = {
         "gpt2": {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
         "bert": {"intermediate_size": 128, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0},
     }.get(architecture, {"intermediate_size": 128, "num_key_value_heads": 2})
     ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "vocab_size": len(tiny_tokenizer())}
-    config = AutoConfig.for_model(architecture, initializer_range=0.1, **_SIZES, **own, **ids)
+    config = AutoConfig.for_model(architecture, initializer_range=0.1, **_SIZES, **extra, **ids)
     config.num_labels = outputs or config.num_labels
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

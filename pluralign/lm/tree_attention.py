@@ -63,11 +63,11 @@ class _Blockwise(torch.autograd.Function):
         output = torch.zeros_like(q, dtype=torch.float32)
         total = output.new_full(q.shape[:-1], -torch.inf)
         for keys, queries, mask in blocks:
-            part, own = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+            part, log_sum = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
                 q[:, :, queries], k[:, :, keys], v[:, :, keys], 0.0, mask is None, attn_mask=mask, scale=scale
             )
-            total[:, :, queries] = so_far = total[:, :, queries].logaddexp(own)
-            output[:, :, queries].lerp_(part.float(), (own - so_far).exp()[..., None])
+            total[:, :, queries] = so_far = total[:, :, queries].logaddexp(log_sum)
+            output[:, :, queries].lerp_(part.float(), (log_sum - so_far).exp()[..., None])
         ctx.blocks, ctx.scale, output = blocks, scale, output.to(q.dtype)
         ctx.save_for_backward(q, k, v, output, total)
         return output

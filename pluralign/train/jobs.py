@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Monitor', 'M', 'P', 'Tuning', 'lora_config', 'adapt', 'trainable_lm', 'largest_weight', 'StopWhenDiverged',
-           'StopWhenAsked', 'last_checkpoint', 'witnessed', 'training_order', 'Job', 'fitting']
+           'StopWhenAsked', 'last_checkpoint', 'checked_on_resume', 'training_order', 'Job', 'fitting']
 
 # %% ../../nbs/train/jobs.ipynb #b9f370b4
 import copy
@@ -76,11 +76,11 @@ class Tuning:
 
     def check(self, *algorithms: Any) -> None:
         """Refuse the settings of an algorithm whose `batch_size` the processes cannot share equally."""
-        for own in algorithms:
+        for settings in algorithms:
             require(
-                own.batch_size % self.processes == 0,
-                f"{self.processes} processes cannot share {type(own).__name__}'s updates of {own.batch_size} equally. "
-                f"Make the batch a multiple of {self.processes}.",
+                settings.batch_size % self.processes == 0,
+                f"{self.processes} processes cannot share {type(settings).__name__}'s updates of {settings.batch_size} "
+                f"equally. Make the batch a multiple of {self.processes}.",
             )
 
     @property
@@ -184,7 +184,7 @@ def _ignore(*_: Any, **__: Any) -> None:
     """Stands in for TRL's logging functions."""
 
 
-def witnessed(reward: Callable[..., Any], name: str, record: Path) -> Callable[..., Any]:
+def checked_on_resume(reward: Callable[..., Any], name: str, record: Path) -> Callable[..., Any]:
     """`reward`, which keeps its first batch in the file `record`. If one is there, it must get the same scores."""
     if record.exists() and any(record.parent.glob("checkpoint-*")):
         batch, steps, before = read_json(record)
@@ -200,7 +200,7 @@ def witnessed(reward: Callable[..., Any], name: str, record: Path) -> Callable[.
     def call(**arguments: Any) -> Any:
         values, state = reward(**arguments), arguments["trainer_state"]
         if state.global_step == 0 and state.is_world_process_zero:
-            batch = {key: own for key, own in arguments.items() if isinstance(own, list)}
+            batch = {key: column for key, column in arguments.items() if isinstance(column, list)}
             write_json(record, [batch, state.max_steps, _scores(values).tolist()])
         return values
 
@@ -224,12 +224,11 @@ Monitor = Callable[[LM], dict[str, float]]
 class _Watch(TrainerCallback):
     """Draws the progress bar and takes the monitor's readings."""
 
-    def __init__(self, name: str, read: Callable[[], dict[str, float]] | None, readings: int) -> None:
-        self.name, self.read, self.readings = name, read, readings
+    def __init__(self, name: str, read: Callable[[], dict[str, float]] | None) -> None:
+        self.name, self.read = name, read
 
     def _measure(self, state: TrainerState) -> None:
-        due = {round(k * state.max_steps / self.readings) for k in range(self.readings + 1)}
-        if self.read and state.global_step in due:
+        if self.read and state.global_step in {round(k * state.max_steps / 4) for k in range(5)}:
             state.log_history.append({"step": state.global_step, **self.read()})
 
     def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
@@ -248,7 +247,61 @@ class _Watch(TrainerCallback):
     def on_train_end(self, *args: Any, **_: Any) -> None:
         self.bar.close()
 
-# %% ../../nbs/train/jobs.ipynb #4e66f78e
+# %% ../../nbs/train/jobs.ipynb #e04a442d
+def _trainer_arguments(tuning: Tuning, batch: int, save_multiple: int) -> dict[str, Any]:
+    return {
+        **tuning.accumulate(batch),
+        "lr_scheduler_type": "cosine",
+        "warmup_steps": 0.1,
+        "seed": tuning.seed,
+        # Otherwise FSDP would add up whole gradients in each process, and not its share of them.
+        "accelerator_config": {"gradient_accumulation_kwargs": {"sync_each_batch": bool(tuning.accelerate_config)}},
+        "use_cpu": tuning.placement.torch_device.type == "cpu",
+        "bf16": tuning.placement.torch_dtype == torch.bfloat16,
+        "fp16": tuning.placement.torch_dtype == torch.float16,
+        "activation_checkpointing": tuning.activation_checkpointing,
+        "save_steps": math.ceil(tuning.checkpoint_steps / save_multiple) * save_multiple,
+        "save_total_limit": 2,
+        "logging_steps": 1,
+        "logging_nan_inf_filter": False,
+        "disable_tqdm": True,
+        "report_to": [name for name in tuning.report_to if name != "none"],
+    }
+
+# %% ../../nbs/train/jobs.ipynb #b60c05e8
+def _train(trainer: Trainer, checkpoints: Path, name: str, save_multiple: int) -> None:
+    accelerator, args = trainer.accelerator, trainer.args
+    if args.bf16 or args.fp16:  # PEFT leaves a new head in the model's precision
+        for weight in (weight for weight in trainer.model.parameters() if weight.requires_grad):
+            weight.data = weight.data.float()
+    with accelerator.main_process_first():
+        checkpoint = last_checkpoint(checkpoints)
+    others = checkpoints.parent.glob(f"{glob.escape(name)}-checkpoints-*/checkpoint-*")
+    if not checkpoint and (other := next(others, None)):
+        say(f"Starting anew. {other.parent} is kept, but was made with another model, data, reward or setting.")
+    per_update = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+    if args.max_steps == 1 or (args.max_steps < 0 and len(trainer.train_dataset) <= per_update):
+        args.warmup_steps = 0  # a warm-up starts at a rate of 0, so a single update would change nothing
+    with no_loading_bar(), stop_request() as asked:  # or each checkpoint would draw a bar
+        trainer.add_callback(StopWhenAsked(asked, save_multiple))
+        try:
+            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+        finally:
+            if accelerator.is_main_process:
+                last_checkpoint(checkpoints)  # a torn one may have filled the disk
+        if any(gather_object([asked.is_set()])):
+            raise Stopped(f"Stopped after update {trainer.state.global_step}. The same call goes on from there.")
+
+
+def _remove_checkpoints(folder: Path) -> None:
+    for path in folder.glob("checkpoint-*"):
+        shutil.rmtree(path)
+    for path in [folder / "README.md", *folder.glob("reward-*.json")]:  # the card is TRL's
+        path.unlink(missing_ok=True)
+    if not any(folder.iterdir()):  # a tracker may have left its logs
+        folder.rmdir()
+
+# %% ../../nbs/train/jobs.ipynb #c479641d
 M = TypeVar("M", bound=LM | RewardModel)
 
 
@@ -282,74 +335,15 @@ class Job(Generic[M]):
         leave_out(self.tuning.too_long, long, len(lengths), what, f"{limit} tokens", fix)
         return [k for k, length in enumerate(lengths) if length <= limit]
 
-    def configure(self, kind: Callable[..., Any], batch: int, save_multiple: int = 1, **own: Any) -> Any:
-        """One `kind` of TRL configuration, for updates of `batch` sequences, with the algorithm's `own` arguments."""
-        tuning, placement, self.save_multiple = self.tuning, self.tuning.placement, save_multiple
-        common = {
-            "output_dir": str(self.checkpoints),
-            "run_name": self.folder.name,
-            **tuning.accumulate(batch),
-            "lr_scheduler_type": "cosine",
-            "warmup_steps": 0.1,
-            "seed": tuning.seed,
-            # Otherwise FSDP would add up whole gradients in each process, and not its share of them.
-            "accelerator_config": {"gradient_accumulation_kwargs": {"sync_each_batch": bool(tuning.accelerate_config)}},
-            "use_cpu": placement.torch_device.type == "cpu",
-            "bf16": placement.torch_dtype == torch.bfloat16,
-            "fp16": placement.torch_dtype == torch.float16,
-            "activation_checkpointing": tuning.activation_checkpointing,
-            "save_steps": math.ceil(tuning.checkpoint_steps / save_multiple) * save_multiple,
-            "save_total_limit": 2,
-            "logging_steps": 1,
-            "logging_nan_inf_filter": False,
-            "disable_tqdm": True,
-            "report_to": [name for name in tuning.report_to if name != "none"],
-        }
-        config = kind(**common | own)
+    def configure(self, kind: Callable[..., Any], batch: int, save_multiple: int = 1, **arguments: Any) -> Any:
+        """One `kind` of TRL configuration, for updates of `batch` sequences, with the algorithm's `arguments`."""
+        self.save_multiple = save_multiple
+        arguments = _trainer_arguments(self.tuning, batch, save_multiple) | arguments
+        config = kind(output_dir=str(self.checkpoints), run_name=self.folder.name, **arguments)
         config._n_gpu = min(config.n_gpu, 1)  # with several in sight, the trainer would multiply the batch
         self.checkpoints = gather_object([self.checkpoints])[0]  # a reward's state can differ between processes
         config.output_dir = str(self.checkpoints)
         return config
-
-    def run(
-        self,
-        trainer: Trainer,
-        about: dict[str, Any],
-        monitor: Callable[[M], dict[str, float]] | None = None,
-        readings: int = 4,
-    ) -> Path:
-        """Train from the last checkpoint, save the model with `about`, and remove the checkpoints."""
-        accelerator, args = trainer.accelerator, trainer.args
-        trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(StopWhenDiverged(self.folder.name))
-        trainer.add_callback(_Watch(self.folder.name, monitor and partial(self._read, monitor, trainer), readings))
-        if args.bf16 or args.fp16:  # PEFT leaves a new head in the model's precision
-            for weight in (weight for weight in trainer.model.parameters() if weight.requires_grad):
-                weight.data = weight.data.float()
-        with accelerator.main_process_first():
-            checkpoint = last_checkpoint(self.checkpoints)
-        others = self.checkpoints.parent.glob(f"{glob.escape(self.folder.name)}-checkpoints-*/checkpoint-*")
-        if not checkpoint and (other := next(others, None)):
-            say(f"Starting anew. {other.parent} is kept, but was made with another model, data, reward or setting.")
-        per_update = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-        if args.max_steps == 1 or (args.max_steps < 0 and len(trainer.train_dataset) <= per_update):
-            args.warmup_steps = 0  # a warm-up starts at a rate of 0, so a single update would change nothing
-        with no_loading_bar(), stop_request() as asked:  # or each checkpoint would draw a bar
-            trainer.add_callback(StopWhenAsked(asked, self.save_multiple))
-            try:
-                trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-            finally:
-                if accelerator.is_main_process:
-                    last_checkpoint(self.checkpoints)  # a torn one may have filled the disk
-            stopped = any(gather_object([asked.is_set()]))
-        if stopped:
-            raise Stopped(f"Stopped after update {trainer.state.global_step}. The same call goes on from there.")
-        model = accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-        model = whole_copy(model, "cpu" if accelerator.is_main_process else "meta") if is_sharded(model) else model
-        if accelerator.is_main_process:
-            self._save(model, {**about, "log": trainer.state.log_history})
-        accelerator.wait_for_everyone()
-        return self.folder
 
     def current(self) -> M:
         """The model as it now is, ready to score and sample. Under FSDP, every process must call this."""
@@ -362,16 +356,24 @@ class Job(Generic[M]):
         lm = self.current()
         return monitor(lm) if trainer.accelerator.is_main_process else {}
 
-    def _save(self, model: PreTrainedModel, about: dict[str, Any]) -> None:
-        model.config.use_cache = True
-        about = {**about, "tuning": redact(asdict(self.tuning)), "path": self.lm.layout.path}
-        save_model(model, self.lm.tokenizer, self.start, self.folder, about)
-        for path in self.checkpoints.glob("checkpoint-*"):
-            shutil.rmtree(path)
-        for path in [self.checkpoints / "README.md", *self.checkpoints.glob("reward-*.json")]:  # the card is TRL's
-            path.unlink(missing_ok=True)
-        if not any(self.checkpoints.iterdir()):  # a tracker may have left its logs
-            self.checkpoints.rmdir()
+    def run(
+        self, trainer: Trainer, about: dict[str, Any], monitor: Callable[[M], dict[str, float]] | None = None
+    ) -> Path:
+        """Train from the last checkpoint, save the model with `about`, and remove the checkpoints."""
+        accelerator, name = trainer.accelerator, self.folder.name
+        trainer.remove_callback(PrinterCallback)
+        trainer.add_callback(StopWhenDiverged(name))
+        trainer.add_callback(_Watch(name, monitor and partial(self._read, monitor, trainer)))
+        _train(trainer, self.checkpoints, name, self.save_multiple)
+        model = accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+        model = whole_copy(model, "cpu" if accelerator.is_main_process else "meta") if is_sharded(model) else model
+        if accelerator.is_main_process:
+            model.config.use_cache = True
+            how = {"log": trainer.state.log_history, "tuning": redact(asdict(self.tuning)), "path": self.lm.layout.path}
+            save_model(model, self.lm.tokenizer, self.start, self.folder, about | how)
+            _remove_checkpoints(self.checkpoints)
+        accelerator.wait_for_everyone()
+        return self.folder
 
 # %% ../../nbs/train/jobs.ipynb #e880a699
 P = ParamSpec("P")

@@ -90,7 +90,7 @@ def check_folder(folder: Path, start: Origin) -> None:
     if not folder.exists():
         return
     require(
-        not any(folder.samefile(own.folder) for own in (start, start.base) if own),
+        not any(folder.samefile(origin.folder) for origin in (start, start.base) if origin),
         f"{folder} holds the model that this training starts from, which would be lost. Choose a new folder.",
     )
     if not (folder / LISTING).exists() and (folder / "pluralign.json").exists():

@@ -7,9 +7,9 @@ import pytest
 import torch
 import trl
 from peft import LoraConfig, get_peft_model
-from test_attention import group
-from test_grpo import make, train
-from test_training import ROWS, varied, weights
+from test_lm_tree_attention import group
+from test_train_grpo import make, train
+from toy import ROWS, varied, weights
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from pluralign import Grpo, TreeGRPOTrainer, Tuning

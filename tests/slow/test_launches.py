@@ -11,7 +11,7 @@ import pytest
 import torch
 from accelerate import DistributedType
 from accelerate.state import AcceleratorState, PartialState
-from test_training import EXAMPLES, ROWS, varied, weights
+from toy import EXAMPLES, ROWS, varied, weights
 
 from pluralign import Grpo, Supervised, Tuning
 from pluralign.cli.main import main

@@ -9,8 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from pluralign.lm import tree_attention as blocks
-from pluralign.lm import tree_attention as flex
+from pluralign.lm import tree_attention
 from pluralign.lm.prefix_tree import logits_at, tree_packs
 
 EVERY = slice(None)
@@ -29,9 +28,9 @@ def test_blocks_give_the_same_output_and_gradients(dtype, tolerance, sequences, 
     noise = torch.randn(4, 1, 2, len(pack.ends), 8, generator=torch.Generator().manual_seed(0)).to(dtype)
     qkv = [x.clone().requires_grad_() for x in noise[:3]]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "BLOCK", size)
-        sparse = blocks.block_attention(*qkv, blocks.tree_blocks(pack.ends, dtype))
-    dense = scaled_dot_product_attention(*qkv, blocks.sees(pack.ends, EVERY, EVERY))
+        patch.setattr(tree_attention, "BLOCK", size)
+        sparse = tree_attention.block_attention(*qkv, tree_attention.tree_blocks(pack.ends, dtype))
+    dense = scaled_dot_product_attention(*qkv, tree_attention.sees(pack.ends, EVERY, EVERY))
     ours, theirs = ([y, *torch.autograd.grad(y, qkv, noise[3])] for y in (sparse, dense))
     torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=0)
 
@@ -63,7 +62,7 @@ def test_a_long_prompt_with_many_rollouts_needs_no_mask_of_the_trees_size_square
 @pytest.mark.parametrize("shape, bucket", [((300, 4, 128), 1024), ((400, 9, 77), 2048), ((1, 3, 600), 2048)])
 def test_flex_tiles_cover_exactly_what_is_seen(shape, bucket):
     ends = group(*shape).ends
-    tiles, j, n = flex.tile_mask(ends), torch.arange(bucket), len(ends)
+    tiles, j, n = tree_attention.tile_mask(ends), torch.arange(bucket), len(ends)
     assert tiles.shape[-1] == bucket
 
     def cells(counts, indices):
@@ -72,12 +71,12 @@ def test_flex_tiles_cover_exactly_what_is_seen(shape, bucket):
 
     masked, full = cells(tiles.kv_num_blocks, tiles.kv_indices), cells(tiles.full_kv_num_blocks, tiles.full_kv_indices)
     visible = full | (masked & tiles.mask_mod(0, 0, j[:, None], j))
-    assert visible[:n, :n].equal(blocks.sees(ends, EVERY, EVERY)) and not visible[:n, n:].any()
+    assert visible[:n, :n].equal(tree_attention.sees(ends, EVERY, EVERY)) and not visible[:n, n:].any()
     assert visible.any(1).all() and full.any() and not (full & masked).any()
 
 
 @pytest.mark.parametrize("kernel, fault", [(lambda q, *_, **__: q, "differs"), (None, "raised TypeError")])
 def test_a_flex_kernel_that_fails_or_is_wrong_is_not_used(monkeypatch, kernel, fault):
-    monkeypatch.setattr(flex, "_compiled", lambda: kernel)
+    monkeypatch.setattr(tree_attention, "_compiled", lambda: kernel)
     with pytest.warns(UserWarning, match=fault):
-        assert not flex.flex_works.__wrapped__(torch.device("cpu"), torch.float32, 1, 16, False)
+        assert not tree_attention.flex_works.__wrapped__(torch.device("cpu"), torch.float32, 1, 16, False)

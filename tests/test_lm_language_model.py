@@ -1,7 +1,5 @@
 """From text to tokens and scores: start tokens, boundaries, options and limits."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -9,14 +7,10 @@ from tokenizers import processors
 
 from pluralign import Choice, Grpo, Supervised, UserError, load_lm, train_grpo, train_sft
 from pluralign.lm import LM, Sampling
-from pluralign.lm.language_model import Chat
-from pluralign.lm.parsing import lead_up, read_reply
 from pluralign.lm.policy import Policy
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
 from pluralign.steer.training import make_template
-from pluralign.train import Example, fine_tune
 from pluralign.train.saving import read_about
-from pluralign.train.sft import tokenize
 
 CHOICES = [Choice(str(k), f"Which card {k}?", ("red", "blue"), k % 2, "team") for k in range(4)]
 
@@ -99,21 +93,6 @@ def test_options_with_the_same_tokens_are_refused(lm):
         make_template(True, "text").check([Choice("1", "?", ("Yes", "Yes"))])
 
 
-@pytest.mark.parametrize(
-    "config, message",
-    [
-        ({"model_type": "bert", "architectures": ["BertForMaskedLM"]}, "causal language model"),
-        ({"model_type": "llama", "architectures": ["LlamaForSequenceClassification"]}, "causal language model"),
-        ({"model_type": "bart", "is_encoder_decoder": True}, "causal language model"),
-        ({"model_type": "homemade", "auto_map": {}}, "trust_remote_code"),
-    ],
-)
-def test_a_model_of_the_wrong_kind_is_refused(tmp_path, config, message):
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    with pytest.raises(UserError, match=message):
-        load_lm(tmp_path)
-
-
 def test_empty_texts(lm):
     scores = lm.logprobs(["Which", "", ""], ["", "red", ""])
     assert scores[0] == scores[2] == 0 and scores[1] < 0
@@ -133,32 +112,6 @@ def test_text_beyond_the_context_is_refused(lm):
         lm.logprobs(["x" * 4096], ["y"])
     with pytest.raises(UserError, match="may get 100 more"):
         lm.sample(["x" * 4000], Sampling(100))
-
-
-def test_an_example_that_would_lose_its_answer_is_left_out_and_counted(tmp_path):
-    examples = [Example("Which", " Answer:", " red"), Example("Which", " x" * 30 + " Answer:", " red")]
-    with pytest.warns(UserWarning, match="Left out 1 of 2"):
-        saved = fine_tune("tiny", examples, tmp_path / "a", Supervised(max_length=20))
-    assert [read_about(saved)["training"][key] for key in ("examples", "too_long")] == [1, 1]
-    with pytest.raises(UserError, match="Raise max_length"):
-        fine_tune("tiny", examples, tmp_path / "b", Supervised(max_length=2))
-
-
-@pytest.mark.parametrize("opening", ["", "<think>\n"])
-def test_reasoning_is_trained_though_the_template_strips_it(opening):
-    tokenizer = tiny_tokenizer()
-    tokenizer.chat_template = (
-        "{% for m in messages %}<|start|>{{ m.content.split('</think>')[-1] }}<|end|>{% endfor %}"
-        "{% if add_generation_prompt %}<|start|>" + opening + "{% endif %}"
-    )
-    chat = Chat(tokenizer)
-    prompt = chat.prompt("Which card?")
-    reasoning = "maybe Answer: A" if opening else "<think>maybe Answer: A</think>"
-    (row,) = tokenize(chat, [Example(prompt, lead_up(prompt, reasoning), " B")], 1.0)
-    trained = tokenizer.decode([token for token in row["labels"] if token != -100], skip_special_tokens=True)
-    assert "maybe" in trained and "Which" not in trained
-    assert read_reply(prompt, trained, ["x", "y"], "letter") == 1
-    assert read_reply(prompt, trained.partition("</think>")[0], ["x", "y"], "letter") is None
 
 
 def test_data_is_plain_text_in_a_prompt(lm):

@@ -70,10 +70,10 @@ OTHERS = {
 @pytest.mark.parametrize("architecture", OTHERS)
 @pytest.mark.parametrize("length", [3, 20])
 def test_other_architectures_take_a_path_that_is_right(architecture, length):
-    path, own = OTHERS[architecture]
+    path, extra = OTHERS[architecture]
     torch.manual_seed(0)
     sizes = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
-    config = AutoConfig.for_model(architecture, initializer_range=0.2, **sizes, **own)
+    config = AutoConfig.for_model(architecture, initializer_range=0.2, **sizes, **extra)
     model = AutoModelForCausalLM.from_config(config).eval()
     layout = choose_layout(model)
     assert layout.path.startswith(path)

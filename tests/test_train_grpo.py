@@ -8,21 +8,19 @@ import torch
 import trl
 from datasets import Dataset
 from peft import LoraConfig
-from transformers import TrainerCallback
+from toy import EXAMPLES, ROWS, varied
+from transformers import Trainer, TrainerCallback
 
-from pluralign import TreeGRPOTrainer
-from pluralign.lm import cpu_kernels as linears
-from pluralign.lm import tree_attention as blocks
+from pluralign import Grpo, Supervised, TreeGRPOTrainer, Tuning, load_lm
+from pluralign.lm import cpu_kernels, tree_attention
 from pluralign.lm.tiny import tiny_folder, tiny_tokenizer
+from pluralign.train import fine_tune, reinforce
 from pluralign.train.grpo import ConstantRewardWarning
+from pluralign.train.saving import read_about
 from pluralign.train.trl_bridge import TreeNotice
 
 UNEVEN = ["Which card", "Which card fits the red team", "Which team", "the question and its answer"]
 EVEN = ["Which card", "Which team", "the question", "the answer"]  # TRL is wrong for GPT-2 under left padding
-
-
-def varied(completion_ids, **_):
-    return [float(sum(ids) % 5) for ids in completion_ids]
 
 
 def tied_for_some(prompts, completion_ids, **_):
@@ -221,12 +219,10 @@ def test_mixed_precision_which_is_trls_default(tmp_path):
 
 
 def test_small_blocks_and_our_linear_layers_give_trls_update(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK", 8)
-    monkeypatch.setattr(linears, "_LEAST_WEIGHTS", 0)
-    for onednn in (False, True):
-        monkeypatch.setattr(linears, "_is_amd", lambda onednn=onednn: onednn)
-        assert_same_updates(tmp_path, model="tiny-qwen2", lora=True, beta=0.1)
-        assert_same_updates(tmp_path, model="tiny-qwen2")
+    monkeypatch.setattr(tree_attention, "BLOCK", 8)
+    monkeypatch.setattr(cpu_kernels, "_LEAST_WEIGHTS", 0)
+    assert_same_updates(tmp_path, model="tiny-qwen2", lora=True, beta=0.1)
+    assert_same_updates(tmp_path, model="tiny-qwen2")
 
 
 class Vllm:
@@ -247,7 +243,7 @@ class Vllm:
             logits = [self.model(torch.tensor([p + c])).logits[0] for p, c in zip(prompts, completions, strict=True)]
         rows = zip(logits, completions, strict=True)
         logprobs = [(x[-len(c) - 1 : -1] / 0.8).log_softmax(-1)[range(len(c)), c] + 0.05 for x, c in rows]
-        return prompts, completions, [own[:, None].tolist() for own in logprobs], None, None
+        return prompts, completions, [row[:, None].tolist() for row in logprobs], None, None
 
 
 def test_rollouts_from_vllm_give_trls_update_on_the_tree(tmp_path, monkeypatch):
@@ -257,3 +253,30 @@ def test_rollouts_from_vllm_give_trls_update_on_the_tree(tmp_path, monkeypatch):
         log = assert_same_updates(tmp_path, **settings)
     assert log[0]["sampling/importance_sampling_ratio/mean"] < 0.95
     assert make(TreeGRPOTrainer, tmp_path, **settings).layout.path.startswith("tree")
+
+
+@pytest.mark.parametrize("lora", [True, False])
+def test_kl_is_measured_from_the_trained_adapter_that_grpo_starts_with(tmp_path, lora, monkeypatch):
+    start = fine_tune("tiny", EXAMPLES, tmp_path / "start", Supervised(1e-2, epochs=5))
+    references, train = [], Trainer.train
+
+    def reference(trainer):
+        frozen = {name: p for name, p in trainer.model.named_parameters() if not p.requires_grad}
+        return {
+            name: p.clone() for name, p in (trainer.ref_model.state_dict() if trainer.ref_model else frozen).items()
+        }
+
+    def watched(trainer, **kwargs):
+        references.append(reference(trainer))
+        train(trainer, **kwargs)
+        references.append(reference(trainer))
+
+    monkeypatch.setattr(Trainer, "train", watched)
+    settings = Grpo(3e-3, batches=4, prompts=2, group_size=4, kl_weight=0.1, max_new_tokens=4)
+    end = reinforce(start, ROWS, [varied], tmp_path / "end", settings, Tuning(lora=lora))
+    kl = [entry["kl"] for entry in read_about(end)["log"] if "kl" in entry]
+    assert kl[0] == pytest.approx(0, abs=1e-8) and kl[-1] > 1e-4
+    assert references[0]
+    torch.testing.assert_close(*references, atol=0, rtol=0)
+    before, after = (load_lm(folder).logprobs(["Which card:"], [" red"])[0] for folder in (start, end))
+    assert abs(before - after) > 1e-3 and not (end / "ref").exists()

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from test_grpo import UNEVEN, make, varied
 from test_heads import an_edit
+from test_train_grpo import UNEVEN, make
+from toy import varied
 
 from pluralign import Sampling, Supervised, TreeGRPOTrainer, Tuning, UserError, load_lm
 from pluralign.faithful import record_heads
@@ -35,8 +36,8 @@ def one_update(folder, processes):
     """The weights before and after one update of SGD, for each kind of reward; and the tokens that this process ran."""
     found, counts = {}, []
     for name, reward in {"tied": tied_in_the_first_half, "steps": StepReward(step_scores)}.items():
-        own = {"per_device_train_batch_size": 16 // processes, "shuffle_dataset": False, "max_steps": 1}
-        trainer = make(TreeGRPOTrainer, folder, reward=reward, rollouts=rollouts_by_prompt, **own)
+        settings = {"per_device_train_batch_size": 16 // processes, "shuffle_dataset": False, "max_steps": 1}
+        trainer = make(TreeGRPOTrainer, folder, reward=reward, rollouts=rollouts_by_prompt, **settings)
         trainer.layout = replace(trainer.layout, budget=8)  # so that the processes make unequally many passes
         if name == "tied":
             trainer.model.get_input_embeddings().register_forward_hook(lambda _, x, y: counts.append(x[0].numel()))

@@ -7,7 +7,7 @@ import transformers
 from peft import LoraConfig, get_peft_model
 from scipy.stats import chisquare
 
-from pluralign.lm import cpu_kernels as linears
+from pluralign.lm import cpu_kernels
 from pluralign.lm.decoding import StaticDecoder
 from pluralign.lm.prefix_tree import Layout
 from pluralign.lm.sampling import Sampling, draw, sample_tokens
@@ -83,8 +83,7 @@ def test_greedy_rows_that_stop_at_different_times_equal_generate(architecture, l
         assert prompt + completion == theirs[0].tolist()
 
 
-@pytest.mark.parametrize("onednn", [False, True])
-def test_our_linear_layers_give_the_same_tokens(monkeypatch, onednn):
+def test_our_linear_layers_give_the_same_tokens(monkeypatch):
     torch.manual_seed(0)
     model = get_peft_model(tiny_model("qwen2"), LoraConfig(target_modules="all-linear", init_lora_weights=False))
     for name, weight in model.named_parameters():
@@ -92,8 +91,7 @@ def test_our_linear_layers_give_the_same_tokens(monkeypatch, onednn):
             torch.nn.init.normal_(weight)
     sample = partial(sample_tokens, model, [[5, k] for k in range(8)], Sampling(6), [], Layout(), 16)
     expected = sample()
-    monkeypatch.setattr(linears, "_LEAST_WEIGHTS", 0)
-    monkeypatch.setattr(linears, "_is_amd", lambda: onednn)
+    monkeypatch.setattr(cpu_kernels, "_LEAST_WEIGHTS", 0)
     assert sample() == expected
 
 

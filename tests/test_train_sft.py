@@ -1,0 +1,89 @@
+"""`TreeSFTTrainer` against stock TRL, and which tokens `fine_tune` trains."""
+
+import pytest
+import torch
+import trl
+from datasets import Dataset
+from toy import PAIRS
+
+from pluralign import Supervised, TreeSFTTrainer, UserError
+from pluralign.lm.language_model import Chat
+from pluralign.lm.parsing import lead_up, read_reply
+from pluralign.lm.tiny import tiny_model, tiny_tokenizer
+from pluralign.train import Example, fine_tune
+from pluralign.train.saving import read_about
+from pluralign.train.sft import tokenize
+from pluralign.train.trl_bridge import TreeNotice
+
+
+def sft_trainer(kind, folder, data, architecture="llama", **changes):
+    settings = {"max_steps": 3, "optim": "sgd", "learning_rate": 0.05, "logging_steps": 1, "save_strategy": "no"}
+    config = trl.SFTConfig(str(folder), use_cpu=True, bf16=False, disable_tqdm=True, **settings, **changes)
+    return kind(
+        tiny_model(architecture), config, train_dataset=Dataset.from_dict(data), processing_class=tiny_tokenizer()
+    )
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "gpt2"])
+@pytest.mark.parametrize(
+    "data, changes",
+    [
+        (PAIRS, {}),
+        (PAIRS, {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "loss_type": "dft"}),
+        ({"text": PAIRS["prompt"]}, {}),
+    ],
+)
+def test_supervised_updates_equal_trl(tmp_path, architecture, data, changes):
+    theirs, ours = (
+        sft_trainer(kind, tmp_path, data, architecture, **changes) for kind in (trl.SFTTrainer, TreeSFTTrainer)
+    )
+    for trainer in (theirs, ours):
+        trainer.train()
+    torch.testing.assert_close(ours.model.state_dict(), theirs.model.state_dict(), atol=1e-5, rtol=0)
+    for a, b in zip(ours.state.log_history[:3], theirs.state.log_history, strict=False):
+        assert a["grad_norm"] > 0
+        for key in ("loss", "grad_norm", "entropy", "mean_token_accuracy", "num_tokens"):
+            assert a[key] == pytest.approx(b[key], abs=1e-4)
+
+
+def test_label_smoothing_takes_trls_path(tmp_path):
+    with pytest.warns(TreeNotice, match="label smoothing"):
+        ours = sft_trainer(TreeSFTTrainer, tmp_path, PAIRS, label_smoothing_factor=0.1)
+    theirs = sft_trainer(trl.SFTTrainer, tmp_path, PAIRS, label_smoothing_factor=0.1)
+    assert ours.train().training_loss == theirs.train().training_loss
+
+
+def test_answer_weight_scales_the_answers_tokens_only(tmp_path, lm):
+    example = Example("Which card?", " the team Answer:", " red")
+    losses = [
+        read_about(fine_tune("tiny", [example], tmp_path / str(w), Supervised(answer_weight=w)))["log"][0]["loss"]
+        for w in (1, 5)
+    ]
+    answer = -lm.logprobs([example.prompt + example.reasoning], [example.answer])[0]
+    assert losses[1] - losses[0] == pytest.approx(4 * answer / 6, abs=1e-3)  # six tokens carry loss
+
+
+def test_an_example_that_would_lose_its_answer_is_left_out_and_counted(tmp_path):
+    examples = [Example("Which", " Answer:", " red"), Example("Which", " x" * 30 + " Answer:", " red")]
+    with pytest.warns(UserWarning, match="Left out 1 of 2"):
+        saved = fine_tune("tiny", examples, tmp_path / "a", Supervised(max_length=20))
+    assert [read_about(saved)["training"][key] for key in ("examples", "too_long")] == [1, 1]
+    with pytest.raises(UserError, match="Raise max_length"):
+        fine_tune("tiny", examples, tmp_path / "b", Supervised(max_length=2))
+
+
+@pytest.mark.parametrize("opening", ["", "<think>\n"])
+def test_reasoning_is_trained_though_the_template_strips_it(opening):
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = (
+        "{% for m in messages %}<|start|>{{ m.content.split('</think>')[-1] }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|start|>" + opening + "{% endif %}"
+    )
+    chat = Chat(tokenizer)
+    prompt = chat.prompt("Which card?")
+    reasoning = "maybe Answer: A" if opening else "<think>maybe Answer: A</think>"
+    (row,) = tokenize(chat, [Example(prompt, lead_up(prompt, reasoning), " B")], 1.0)
+    trained = tokenizer.decode([token for token in row["labels"] if token != -100], skip_special_tokens=True)
+    assert "maybe" in trained and "Which" not in trained
+    assert read_reply(prompt, trained, ["x", "y"], "letter") == 1
+    assert read_reply(prompt, trained.partition("</think>")[0], ["x", "y"], "letter") is None
