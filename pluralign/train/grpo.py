@@ -218,7 +218,7 @@ class TreeGRPOTrainer(trl.GRPOTrainer):
             return _sample_rollouts(self, prompt_ids), None, None
         return super()._generate_single_turn(prompt_ids, *args, **kwargs)
 
-    def _calculate_rewards(self, *args: Any, **kwargs: Any) -> Tensor:
+    def _calculate_rewards(self, *args: Any, **kwargs: Any) -> Any:
         self._rewards: Tensor = super()._calculate_rewards(*args, **kwargs)
         return self._rewards
 
