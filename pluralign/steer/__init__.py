@@ -13,8 +13,21 @@ from ..core.exports import lazy_exports
 if TYPE_CHECKING:
     from pluralign.lm.policy import Policy, Reply
     from pluralign.steer.experiment import Study, Traces
-    from pluralign.steer.measures import measure
+    from pluralign.steer.measures import measure, trace_findings
     from pluralign.steer.methods import Recipe
+    from pluralign.steer.report import (
+        accuracy_figure,
+        controls_figure,
+        curves_figure,
+        differences_table,
+        findings,
+        groups_figure,
+        misses_table,
+        results_table,
+        summary,
+        traces_figure,
+        traces_table,
+    )
     from pluralign.steer.training import load_policy, train_grpo, train_sft
 else:
     __getattr__, __dir__, __all__ = lazy_exports("pluralign.steer")

@@ -6,7 +6,7 @@
 __all__ = ['Comments', 'PERSONAS', 'NO_COMMENT', 'write_comments', 'Commentators', 'with_fitting_comment', 'mean_over_comments',
            'with_all_comments']
 
-# %% ../../nbs/steer/modular_pluralism.ipynb #fc44a636
+# %% ../../nbs/steer/modular_pluralism.ipynb #9e964698
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,13 +22,9 @@ from ..lm.policy import Policy
 from ..lm.sampling import Sampling
 from ..stats.intervals import Floats
 
-# %% ../../nbs/steer/modular_pluralism.ipynb #ff7a4005
+# %% ../../nbs/steer/modular_pluralism.ipynb #0fdd1462
 Comments = Sequence[Sequence[str]]  # for each item, one from each commentator
-
-# %% ../../nbs/steer/modular_pluralism.ipynb #fc46dc02
 PERSONAS = ("someone who values tradition", "someone who values equality", "someone who values freedom")
-
-
 NO_COMMENT = "(no comment)"
 
 
@@ -36,17 +32,18 @@ def write_comments(
     lm: ChatModel, questions: Sequence[str], personas: Sequence[str], max_new_tokens: int
 ) -> list[list[str]]:
     """Each persona's comment on each question. An empty persona speaks for the model itself."""
+    voices = [f", as {persona}" if persona else "" for persona in personas]
     prompts = [
-        lm.chat.prompt(f"{question}\n\nGive your view on this in a sentence or two{f', as {persona}' * bool(persona)}.")
+        lm.chat.prompt(f"{question}\n\nGive your view on this in a sentence or two{voice}.")
         for question in questions
-        for persona in personas
+        for voice in voices
     ]
     replies = lm.sample(prompts, Sampling(max_new_tokens))
     whole = (reply.text.rpartition("</think>")[2] if reply.finished else "" for (reply,) in replies)
     texts = (" ".join(text.split()) or NO_COMMENT for text in whole)
     return [[next(texts) for _ in personas] for _ in questions]
 
-# %% ../../nbs/steer/modular_pluralism.ipynb #23726f4f
+# %% ../../nbs/steer/modular_pluralism.ipynb #7a25a303
 @dataclass(frozen=True)
 class Commentators:
     """A run's commentators. They are checked now and loaded when needed, and the run keeps their comments."""
@@ -66,7 +63,7 @@ class Commentators:
     @property
     def models(self) -> list[str]:
         """The models that write the comments."""
-        return list(self._cast())
+        return list(self._personas())
 
     @property
     def room(self) -> int:
@@ -76,15 +73,15 @@ class Commentators:
     @property
     def key(self) -> list[object]:
         """All that decides the comments."""
-        return [self.max_new_tokens, *([revision_of(model), personas] for model, personas in self._cast().items())]
+        return [self.max_new_tokens, *([revision_of(model), personas] for model, personas in self._personas().items())]
 
-    def _cast(self) -> dict[str, list[str]]:
+    def _personas(self) -> dict[str, list[str]]:
         """The personas that each model plays."""
-        cast: dict[str, list[str]] = {}
+        played: dict[str, list[str]] = {}
         for name in self.names or PERSONAS:
             model, persona = (name.removeprefix("model:"), "") if name.startswith("model:") else (self.model, name)
-            cast.setdefault(model, []).append(persona)
-        return cast
+            played.setdefault(model, []).append(persona)
+        return played
 
     def _write(self, model: str, personas: Sequence[str], _: int, questions: Sequence[str]) -> list[list[str]]:
         say(f"modular: commenting on {len(questions)} questions")
@@ -93,12 +90,12 @@ class Commentators:
     def on(self, questions: Sequence[str]) -> list[list[str]]:
         """The comments on each question."""
         said: dict[str, list[str]] = {question: [] for question in questions}
-        for model, personas in self._cast().items():
+        for model, personas in self._personas().items():
             inputs = [revision_of(model), self.session.placement, personas, self.max_new_tokens]
             written = self.session.run.in_chunks("comments", inputs, list(said), partial(self._write, model, personas))
-            for question, own in zip(said, written, strict=True):
-                said[question] += own
-        comments = [comment for own in said.values() for comment in own]
+            for question, more in zip(said, written, strict=True):
+                said[question] += more
+        comments = [comment for views in said.values() for comment in views]
         if missing := comments.count(NO_COMMENT):
             self.session.run.note(
                 f"modular: left out {missing} of {len(comments)} comments, which were empty or did not end "
@@ -106,7 +103,7 @@ class Commentators:
             )
         return [said[question] for question in questions]
 
-# %% ../../nbs/steer/modular_pluralism.ipynb #9ac7ce95
+# %% ../../nbs/steer/modular_pluralism.ipynb #7af837e1
 _PICKING = Template(
     [
         'Which comment best fits the perspective? Reply only with "Answer:" and its letter.',
@@ -123,8 +120,8 @@ def _commented(choice: Choice, comment: str) -> Choice:
 def with_fitting_comment(lm: ChatModel, choices: Sequence[Choice], comments: Comments) -> list[Choice]:
     """Each choice with the comment that the model picks for its perspective. Without a pick it gets them all."""
     asked = {
-        k: Choice(choice.id, choice.question, tuple(own), perspective=choice.perspective)
-        for k, (choice, own) in enumerate(zip(choices, comments, strict=True))
+        k: Choice(choice.id, choice.question, tuple(views), perspective=choice.perspective)
+        for k, (choice, views) in enumerate(zip(choices, comments, strict=True))
         if choice.perspective
     }
     picks = dict(zip(asked, (reply.answer for reply in Policy(lm, _PICKING).score(list(asked.values()))), strict=True))
@@ -133,9 +130,9 @@ def with_fitting_comment(lm: ChatModel, choices: Sequence[Choice], comments: Com
 
 def mean_over_comments(policy: Policy, choices: Sequence[Choice], comments: Comments) -> list[Floats]:
     """Each choice's distribution over its options, averaged over the comments."""
-    cases = [_commented(choice, comment) for choice, own in zip(choices, comments, strict=True) for comment in own]
+    cases = [_commented(choice, view) for choice, views in zip(choices, comments, strict=True) for view in views]
     weighed = iter(policy.weigh(cases, [""] * len(cases)))
-    return [np.mean([next(weighed) for _ in own], axis=0) for own in comments]
+    return [np.mean([next(weighed) for _ in views], axis=0) for views in comments]
 
 
 def with_all_comments(request: str, comments: Sequence[str]) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GUIDANCE', 'Trace', 'teach', 'with_traces']
 
-# %% ../../nbs/steer/synthetic_rationales.ipynb #a3c34003
+# %% ../../nbs/steer/synthetic_rationales.ipynb #15a833ba
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from ..lm.policy import Policy
 from ..lm.sampling import Sampling
 from .training import make_template
 
-# %% ../../nbs/steer/synthetic_rationales.ipynb #681e6553
+# %% ../../nbs/steer/synthetic_rationales.ipynb #2d218146
 @dataclass(frozen=True)
 class Trace:
     """The reasoning for one item, if there is any, and how it came about."""
@@ -37,18 +37,20 @@ _HINT = (
     "Do not mention that you were told, and keep the conclusion for the end."
 )
 
-# %% ../../nbs/steer/synthetic_rationales.ipynb #ad20a097
-def _justification(reply: Completion) -> Trace:
+# %% ../../nbs/steer/synthetic_rationales.ipynb #5dd4222a
+def _justification(reply: Completion, argues_for_another: bool) -> Trace:
     reasoning = split_answer(reply.text)[0]
     if reply.failed:
         return Trace(None, "dropped: the server gave no reply")
     if not reply.finished:
         return Trace(None, "dropped: cut by the token limit")
+    if argues_for_another:
+        return Trace(None, "dropped: argued for another option")
     if len(reasoning.split()) < 4:  # an answer alone is no reasoning
         return Trace(None, "dropped: no reasoning")
     return Trace(reasoning, "justified")
 
-
+# %% ../../nbs/steer/synthetic_rationales.ipynb #178897c5
 def teach(
     teacher: ChatModel,
     student: Chat,
@@ -61,13 +63,15 @@ def teach(
 ) -> list[Trace]:
     """A trace for each choice, short enough in the `student`'s tokens. The teacher can be asked to keep to that."""
     template = make_template(True, answer_style, choices=choices)
-    length = f"Use at most {sampling.max_new_tokens // 2} words." * ask_for_length
+    length = f"Use at most {sampling.max_new_tokens // 2} words." if ask_for_length else ""
     request = " ".join(filter(None, [template.blocks[0], GUIDANCE[prompt], length]))
     template = replace(template, blocks=(request, *template.blocks[1:]))
 
+    def label(choice: Choice) -> str:
+        return template.labels(choice.options)[choice.answer or 0]
+
     def fits(choice: Choice, reasoning: str) -> bool:
-        reply = lead_up("", reasoning) + template.labels(choice.options)[choice.answer or 0]
-        return len(student.encode([reply])[0]) < sampling.max_new_tokens
+        return len(student.encode([lead_up("", reasoning) + label(choice)])[0]) < sampling.max_new_tokens
 
     replies = Policy(teacher, template, sampling).answer(choices, seed, force=False)
     traces = {
@@ -79,24 +83,20 @@ def teach(
         and fits(choice, reply.reasoning)
     }
     rest = {k: choice for k, choice in enumerate(choices) if k not in traces}
-    prompts = [
+    hinted = [
         teacher.chat.prompt(
-            template.message(c.question, c.options, c.perspective, c.instruction)
-            + _HINT.format(label=template.labels(c.options)[c.answer or 0])
+            template.message(c.question, c.options, c.perspective, c.instruction) + _HINT.format(label=label(c))
         )
         for c in rest.values()
     ]
-    for k, asked, (reply,) in zip(rest, prompts, teacher.sample(prompts, sampling, seed=seed), strict=True):
-        choice, trace = rest[k], _justification(reply)
-        named = read_reply(asked, reply.text, choice.options, answer_style)
-        if reply.finished and named not in (None, choice.answer):
-            trace = Trace(None, "dropped: argued for another option")
-        elif trace.rationale and not fits(choice, trace.rationale):
-            trace = Trace(None, "dropped: too long for the student")
-        traces[k] = trace
+    for k, asked, (reply,) in zip(rest, hinted, teacher.sample(hinted, sampling, seed=seed), strict=True):
+        named = read_reply(asked, reply.text, rest[k].options, answer_style)
+        traces[k] = trace = _justification(reply, named not in (None, rest[k].answer))
+        if trace.rationale and not fits(rest[k], trace.rationale):
+            traces[k] = Trace(None, "dropped: too long for the student")
     return [traces[k] for k in range(len(choices))]
 
-
+# %% ../../nbs/steer/synthetic_rationales.ipynb #0fae082b
 def with_traces(choices: Sequence[Choice], traces: Sequence[Trace]) -> tuple[list[Choice], Counter[str]]:
     """The choices that got a rationale, with it in place of their own; and a count of each outcome."""
     taught = [replace(c, rationale=t.rationale) for c, t in zip(choices, traces, strict=True) if t.rationale]
