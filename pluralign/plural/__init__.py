@@ -19,9 +19,9 @@ if TYPE_CHECKING:
         train_matching,
         train_soft,
     )
-    from pluralign.plural.overton import Overton, cover, train_coverage
+    from pluralign.plural.overton import Overton, cover, measure_overton, overton_answer, overton_table, train_coverage
     from pluralign.plural.propagation import Propagation, lean_curves, propagation_answer
-    from pluralign.plural.tradeoff import Tradeoff
+    from pluralign.plural.tradeoff import Tradeoff, frontier_figure, measure_tradeoff, tradeoff_answer, tradeoff_table
     from pluralign.plural.transfer import Transfer, measure_transfer, transfer_answer
     from pluralign.plural.verdicts import methods_figure, methods_table
 else:

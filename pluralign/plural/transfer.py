@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ELSEWHERE', 'Transfer', 'measure_transfer', 'transfer_answer']
 
-# %% ../../nbs/plural/transfer.ipynb #89ea69b3
+# %% ../../nbs/plural/transfer.ipynb #c73977c9
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,48 +20,42 @@ from .verdicts import answer, compare_methods, gain, too_few_scored
 from ..stats.comparisons import pick
 from ..steer.experiment import Study
 from ..steer.measures import is_scored
-from ..steer.methods import PROMPTED, Recipe
+from ..steer.methods import Recipe, known_methods
+from ..train.session import Session
 
-# %% ../../nbs/plural/transfer.ipynb #8136d627
-ELSEWHERE = "all the others"
-
-
+# %% ../../nbs/plural/transfer.ipynb #f1589039
 class Transfer:
     """The comparison within a run, trained on the first split. Building it checks its inputs, and loads no model."""
 
-    def __init__(self, run: Run, splits: Sequence[Split], recipe: Recipe) -> None:
+    def __init__(self, session: Session, splits: Sequence[Split], recipe: Recipe) -> None:
         require(len(splits) > 1, "Transfer needs a second data set to test on. Name one in more_data.")
         recipe = replace(recipe, methods=["direct", *recipe.methods], curve_items=0)
-        home = Study(run, splits[0], recipe)
-        require(set(home.methods.names) - set(PROMPTED), "Name a method that is trained, such as sft or grpo.")
-        self.studies = [home, *(Study(run, split, recipe, home.methods) for split in splits[1:])]
-        names = [study.source.name for study in self.studies]
-        require(len(set(names)) == len(names), f"{max(names, key=names.count)} is given twice. Give it once.")
-        seen = {choice.cluster for choice in splits[0].train}
+        home = Study(session, splits[0], recipe)
+        require(any(m.trains for m in home.methods.values()), "Name a method that is trained, such as sft or grpo.")
+        self.studies = [home, *(Study(session, split, recipe, trained_in=home) for split in splits[1:])]
+        names, seen = [study.source.name for study in self.studies], {choice.cluster for choice in splits[0].train}
         for name, study in zip(names, self.studies, strict=True):
-            require(
-                study.has_perspectives, f"{name} has no second perspective to steer toward. Add a `perspective` column."
-            )
+            require(names.count(name) == 1, f"{name} is given twice. Give it once.")
+            require(study.has_perspectives, f"{name} has no second perspective. Add a `perspective` column.")
             shared = sum(choice.cluster in seen for choice in study.split.test)
-            require(
-                not shared, f"{shared} test items of {name} ask a question that training has. Remove them from one set."
-            )
+            require(not shared, f"{shared} test items of {name} ask a training question. Remove them from one set.")
 
     def items(self) -> pd.DataFrame:
         """Train and test: a row for each data set, method, condition and test item."""
         return pd.concat(study.compare().assign(data=study.source.name) for study in self.studies)
 
-# %% ../../nbs/plural/transfer.ipynb #fe45f85d
+# %% ../../nbs/plural/transfer.ipynb #621655a0
+ELSEWHERE = "all the others"
+
+
 def measure_transfer(items: pd.DataFrame) -> pd.DataFrame:
-    """Every metric, from those rows."""
-    rows = items[~items.method.str.endswith("words")].replace({"condition": {"baseline": "steered"}})
-    rows = rows.set_index(keys := ["data", "method", "id", "cluster"])
-    rows = rows.assign(right=(rows.predicted == rows.answer).astype(float).where(is_scored(rows)))
-    true, other = (rows[rows.condition == condition] for condition in ("steered", "swapped"))
-    unscored = pd.concat([true.right, other.right]).isna().groupby(keys).any()
-    table = pd.DataFrame(
-        {"accuracy": true.right, "swapped": other.right, "unscored": unscored}, true.index
-    ).reset_index()
+    """Every metric, from the rows of `Transfer.items`."""
+    rows = items[(items.condition != "baseline") | (items.method == "majority")]
+    rows = rows.replace({"condition": {"baseline": "steered"}}).set_index(keys := ["data", "method", "id", "cluster"])
+    right = (rows.predicted == rows.answer).astype(float).where(is_scored(rows))
+    true, other = (right[rows.condition == condition] for condition in ("steered", "swapped"))
+    unscored = pd.concat([true, other]).isna().groupby(keys).any()
+    table = pd.DataFrame({"accuracy": true, "swapped": other, "unscored": unscored}, true.index).reset_index()
     others = table[table.data != table.data.iloc[0]]
     pooled = others.assign(id=others.data + "/" + others.id, data=ELSEWHERE)
     measures, gaps = ["accuracy", "swapped", "unscored"], {"steering": ("accuracy", "swapped")}
@@ -70,15 +64,16 @@ def measure_transfer(items: pd.DataFrame) -> pd.DataFrame:
 
 def transfer_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
     """Yes if, on the other sets, the method is more accurate than the untrained model and is steered."""
-    method, home = next(name for name in metrics.method if name not in PROMPTED), metrics.data.iloc[0]
+    trained = {name for name, method in known_methods().items() if method.trains}
+    method, home = next(name for name in metrics.method if name in trained), metrics.data.iloc[0]
     of = partial(pick, metrics, data=ELSEWHERE, method=method)
-    at_home = gain(f"On {home} itself, {method} is steered", of("steering", data=home, versus=""), -np.inf)
+    at_home = gain(f"Is {method} steered on {home} itself?", of("steering", data=home, versus=""), -np.inf)
     little = 0.03 if at_home.sign == 1 else -np.inf
     claims = [
         at_home,
-        gain("Elsewhere it is more accurate than before", of("accuracy", versus="direct"), little),
-        gain("There it does better with the true perspective than with another", of("steering", versus=""), little),
+        gain("On the other data, is it more accurate than before?", of("accuracy", versus="direct"), little),
+        gain("Does it do better there with the true perspective than another?", of("steering", versus=""), little),
     ]
     row = of("accuracy", versus="modular")
-    aside = [gain("There it beats modular", row, 0.03)] if len(row) else []
+    aside = [gain("Is it more accurate there than modular?", row, 0.03)] if len(row) else []
     return too_few_scored(metrics, [method, "direct"]) or answer(run, claims, aside)

@@ -12,9 +12,9 @@ from pluralign.lm import Completion
 from pluralign.plural.distributional import _distances, distributional_answer, measure_distributional
 from pluralign.plural.overton import answer_row, cover, measure_overton, overton_answer
 from pluralign.plural.transfer import measure_transfer, transfer_answer
+from pluralign.stats import comparisons
 from pluralign.stats.intervals import Estimate
-from pluralign.steer import measures
-from pluralign.steer import report as reading
+from pluralign.steer import measures, report
 from verdicts import Case
 
 RUN = SimpleNamespace(record={"experiment": "simulated", "parameters": {}})
@@ -68,11 +68,15 @@ def findings(answer, reply):
     parts = [
         replies(method, condition, answer, *reply(method, condition))
         for method in METHODS
-        for condition in ("steered", "hidden", "swapped", *["start"] * method.endswith("grpo"))
+        for condition in ("steered", "hidden", "swapped", "start")
+        if condition != "start" or method.endswith("grpo")
     ]
     items = pd.concat([*parts, replies("majority", "baseline", answer, 0)])
-    with patch.multiple(measures, mean_interval=bare_mean, classification_measures=bare_accuracy):
-        return reading.findings(measures.measure(items.assign(group="", new_perspective=False, contested=False)))
+    with (
+        patch.object(comparisons, "mean_interval", bare_mean),
+        patch.object(measures, "classification_measures", bare_accuracy),
+    ):
+        return report.findings(measures.measure(items.assign(group="", new_perspective=False, contested=False)))
 
 
 def one_is_steered(rng):
@@ -99,8 +103,8 @@ def guesses_with_cut_controls(rng):
 
 
 STEERING = {
-    "a method is clearly above a baseline": [f"): {method}" for method in METHODS],
-    "a method is clearly better with the perspective": [f"or swapped: {method}" for method in METHODS],
+    "a method is clearly above a baseline": ["is clearly beaten by"],
+    "a method is clearly better with the perspective": [" is steered: ", " are steered: "],
     "a method is clearly ahead of the others": ["It is clearly ahead"],
     "GRPO clearly changed accuracy": ["a clear rise", "a clear fall"],
 }
@@ -199,10 +203,10 @@ def overton(write, rng, situations=24):
     writers = {"prompted": lambda k, _: ["other words"], "grpo": write, "echo": lambda k, _: [f"case{k}"]}
     for method, writer in writers.items():
         texts = ["\n".join(writer(k, views[k])) for k in range(situations)]
-        own, other = (cover(entails, texts, against) for against in (views, [*views[1:], views[0]]))
+        matched, other = (cover(entails, texts, against) for against in (views, [*views[1:], views[0]]))
         for k, text in enumerate(texts):
             labels = {"data": "views", "method": method, "id": str(k), "cluster": str(k)}
-            rows.append(labels | answer_row(Completion(text, True), own[k], other[k], own[k]))
+            rows.append(labels | answer_row(Completion(text, True), matched[k], other[k], matched[k]))
     unused = dict.fromkeys(["unscored", "words", "sentences", "repetition", "by_training_scorer"], np.nan)
     return overton_answer(RUN, measure_overton(pd.DataFrame(rows).assign(**unused)))
 
