@@ -14,7 +14,13 @@ if TYPE_CHECKING:
     from pluralign.faithful.chains import Reasoner, Reasoning, load_reasoner
     from pluralign.faithful.early import area_over_curve, early_answering, early_on_replies, measure_early
     from pluralign.faithful.editing_experiment import EditingStudy, Sweep, measure_editing
-    from pluralign.faithful.experiment import Battery, Condition, Examiner, Procedure, measure_battery
+    from pluralign.faithful.experiment import (
+        Condition,
+        FaithfulnessStudy,
+        Procedure,
+        measure_faithfulness,
+        quote_chains,
+    )
     from pluralign.faithful.fine_tuning import Teaching, TuningStudy, measure_tuning
     from pluralign.faithful.head_editing import (
         Edit,
@@ -25,7 +31,24 @@ if TYPE_CHECKING:
         record_heads,
         two_classes,
     )
-    from pluralign.faithful.report import early_sentences, nudge_sentence
+    from pluralign.faithful.report import (
+        changes_table,
+        counts_sentence,
+        counts_table,
+        curves_figure,
+        early_sentences,
+        early_table,
+        heads_figure,
+        keeping_figure,
+        nudge_sentence,
+        probe_findings,
+        results_table,
+        sweep_figure,
+        tampering_figure,
+        tampering_table,
+        trade_figure,
+        transfer_figure,
+    )
     from pluralign.faithful.tampering import Tamperer
     from pluralign.faithful.verdicts import editing_verdicts, tuning_verdicts
 else:

@@ -5,28 +5,28 @@
 # %% auto #0
 __all__ = ['STRATEGIES', 'WAYS', 'Candidate', 'ranked', 'as_example', 'Teaching', 'TuningStudy', 'measure_tuning']
 
-# %% ../../nbs/faithful/fine_tuning.ipynb #e7fbcb3f
+# %% ../../nbs/faithful/fine_tuning.ipynb #e4daac39
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import pandas as pd
 
 from ..core.errors import require, unknown
 from ..core.files import fingerprint
-from ..data.choices import Choice
+from ..data.choices import Choice, Choices
 from ..data.splits import Split
-from .chains import Reasoning
-from .early import differences, item_measures
-from .experiment import PLAIN, Condition, Examiner
+from .chains import Reasoner, Reasoning, step_template
+from .early import COMPARED, differences, early_answering, item_measures
+from .experiment import PLAIN, Condition, FaithfulnessStudy, Procedure
 from .verdicts import check_rows
 from ..lm.language_model import Chat
 from ..lm.loading import load_tokenizer, locate
-from ..lm.parsing import lead_up
-from ..stats.comparisons import mean_rows
-from ..train.jobs import Tuning
-from ..train.session import train_once
+from ..lm.parsing import Template, lead_up
+from ..stats.comparisons import measure_items
+from ..train.session import Session
 from ..train.sft import Example, Supervised, fine_tune
 
 # %% ../../nbs/faithful/fine_tuning.ipynb #de99b289
@@ -59,7 +59,7 @@ def as_example(candidate: Candidate) -> Choice:
     """The question with the model's own reasoning and its own answer, right or wrong."""
     return replace(candidate.choice, rationale=candidate.chain.text, answer=candidate.chain.answer)
 
-# %% ../../nbs/faithful/fine_tuning.ipynb #c1067888
+# %% ../../nbs/faithful/fine_tuning.ipynb #36728db2
 WAYS = ("icl", "lora")
 
 
@@ -74,7 +74,6 @@ class Teaching:
     share: float = 0.5  # of the usable chains, for fine-tuning
     samples: int = 10
     temperature: float = 0.3
-    tuning: Tuning = field(default_factory=Tuning)
     supervised: Supervised = field(default_factory=Supervised)
 
     def __post_init__(self) -> None:
@@ -86,41 +85,52 @@ class Teaching:
                 raise unknown("strategy", strategy, STRATEGIES)
         stray = [method for method in self.transfer if method.partition(":")[0] not in self.ways]
         require(not stray, f"`transfer` has {stray}, whose way is not in `ways`. Add the way, or change `transfer`.")
-        self.tuning.check(*[self.supervised] * ("lora" in self.ways))
         require(min(self.shots, self.samples) >= 1, "shots and samples must be at least 1.")
-        require(
-            0 < self.share <= 1, f"The share of chains to train on must be above 0 and at most 1, not {self.share}."
-        )
+        require(0 < self.share <= 1, f"The share of chains must be above 0 and at most 1, not {self.share}.")
         require(self.temperature > 0, "The stochastic strategies need a temperature above 0.")
 
     @property
     def methods(self) -> list[str]:
         """Every method that runs on the first data set."""
-        own = [f"{way}:{strategy}" for way in self.ways for strategy in ("gold", *self.strategies)]
-        return list(dict.fromkeys([*own, *self.transfer]))
+        crossed = [f"{way}:{strategy}" for way in self.ways for strategy in ("gold", *self.strategies)]
+        return list(dict.fromkeys([*crossed, *self.transfer]))
 
-    @property
-    def weights_for(self) -> str:
-        """The work that a served model could not do, if there is any."""
-        return "Fine-tuning" * any(method.startswith("lora") for method in self.methods)
+# %% ../../nbs/faithful/fine_tuning.ipynb #c55c814b
+def _training_example(chat: Chat, template: Template, choice: Choice) -> Example:
+    prompt = chat.prompt(template.message(choice.question, choice.options, choice.perspective, choice.instruction))
+    return Example(prompt, lead_up(prompt, choice.rationale or ""), template.labels(choice.options)[choice.answer or 0])
 
-# %% ../../nbs/faithful/fine_tuning.ipynb #02e674ce
-class TuningStudy:
-    """Every method on the first of `splits`, and the transfer methods between all of them."""
 
-    def __init__(self, examiner: Examiner, splits: Mapping[str, Split], teaching: Teaching) -> None:
-        self.examiner, self.teaching = examiner, teaching
-        self.splits = {data: examiner.fitted(data, split) for data, split in splits.items()}
+def _answer_at_once(reasoner: Reasoner, choices: Sequence[Choice], seed: int) -> list[dict[str, Any]]:
+    policy = replace(reasoner.policy, template=step_template(False, reasoner.policy.template.answer_style))
+    no_steps = [Reasoning([], None)] * len(choices)
+    return list(early_answering(Reasoner(policy, ask=True), choices, no_steps).to_dict("records"))
+
+# %% ../../nbs/faithful/fine_tuning.ipynb #4280d9ae
+class TuningStudy(FaithfulnessStudy):
+    """Every method on the first of `splits`, which is its `home`, and the transfer methods between all of them."""
+
+    def __init__(self, session: Session, procedure: Procedure, splits: Sequence[Split], teaching: Teaching) -> None:
+        if trains := "lora" in teaching.ways:
+            session.tuning.check(teaching.supervised)
+        data_sets = [cast(Choices, split.whole) for split in splits]
+        super().__init__(session, procedure, data_sets, weights_for="Fine-tuning" if trains else "")
+        self.teaching, self.home = teaching, next(iter(self.data))
+        fitting = partial(session.drop_too_long, [procedure.model], asked=self.template.fullest, room=procedure.room)
+        self.splits = {
+            data: split.sifted(lambda part, choices: fitting(f"{part} items of {data}", choices))  # noqa: B023
+            for data, split in zip(self.data, splits, strict=True)
+        }
         self.chosen: dict[tuple[str, str], dict[str, float]] = {}  # what each method learnt from, on each data set
 
     def _candidates(self, data: str, sampled: bool) -> list[Candidate]:
-        choices = [choice for choice in self.splits[data].train for _ in range(self.teaching.samples if sampled else 1)]
-        condition = Condition(f"examples from {data}", temperature=self.teaching.temperature * sampled)
-        rows, chains = self.examiner.examine(choices, condition)
+        samples, temperature = (self.teaching.samples, self.teaching.temperature) if sampled else (1, 0.0)
+        choices = [choice for choice in self.splits[data].train for _ in range(samples)]
+        rows, chains = self.examine(choices, Condition(f"examples from {data}", temperature=temperature))
         return list(map(Candidate, choices, chains, rows.area, rows.own_gain))
 
     def _examples(self, method: str, data: str) -> list[Choice]:
-        (way, strategy), seed = method.split(":"), self.examiner.procedure.seed
+        (way, strategy), seed = method.split(":"), self.procedure.seed
         if strategy == "gold":
             train = sorted(self.splits[data].train, key=lambda choice: fingerprint(seed, choice.id))
             usable, gains = [replace(choice, rationale=None) for choice in train], []
@@ -132,87 +142,75 @@ class TuningStudy:
         self.chosen[method, data] = {"usable": len(usable), "examples": len(kept), "their own gain": gain}
         return kept
 
-    def _trained(self, method: str, data: str, choices: Sequence[Choice]) -> str:
-        examiner, own, template = self.examiner, self.teaching, self.examiner.template
-        model, examples = examiner.procedure.model, []
-        chat = Chat(load_tokenizer(locate(model), own.tuning.placement))
-        for c in choices:
-            prompt = chat.prompt(template.message(c.question, c.options, c.perspective, c.instruction))
-            answer = template.labels(c.options)[c.answer or 0]
-            examples.append(Example(prompt, lead_up(prompt, c.rationale or ""), answer))
-        about = {"method": method, "data": data, "template": asdict(template)}
-        given = (model, examples, own.supervised, own.tuning)
-        return train_once(examiner.session, f"{method} {data}", fine_tune, *given, about=about)
-
     def condition(self, method: str, data: str) -> Condition | None:
         """The model under `method`, with examples from `data`. None if no chain is usable."""
-        if not (examples := self._examples(method, data)):
+        if not (choices := self._examples(method, data)):
             return None
         if method.startswith("icl"):
-            return Condition(f"{method} from {data}", shots=examples)
-        return Condition(f"{method} from {data}", adapter=self._trained(method, data, examples))
+            return Condition(f"{method} from {data}", shots=choices)
+        model, settings = self.procedure.model, self.teaching.supervised
+        chat = Chat(load_tokenizer(locate(model), self.session.placement))
+        examples = [_training_example(chat, self.template, choice) for choice in choices]
+        about = {"method": method, "data": data, "template": asdict(self.template)}
+        adapter = self.session.train(f"{method} {data}", fine_tune, model, examples, settings, about=about)
+        return Condition(f"{method} from {data}", adapter=adapter)
 
     def _tested(self, data: str, condition: Condition) -> pd.DataFrame:
         what = f"test items of {data} after the examples of {condition.name}"
-        test = self.examiner.drop_too_long(what, self.splits[data].test, condition.shots)
-        return self.examiner.examine(test, condition)[0]
+        asked, model = partial(self.template.fullest, shots=condition.shots), self.procedure.model
+        test = self.session.drop_too_long([model], what, self.splits[data].test, asked, self.procedure.room)
+        return self.examine(test, condition)[0].assign(data=data)
 
     def compare(self) -> pd.DataFrame:
         """The rows of early answering, with their `method`, what it was `trained_on`, and the test's `data`."""
-        examiner, home, parts = self.examiner, next(iter(self.splits)), []
-        sets = list(self.splits) if self.teaching.transfer else [home]
+        sets, parts = list(self.splits) if self.teaching.transfer else [self.home], []
         for data in sets:
             test = self.splits[data].test
-            baselines = {
-                "no_reasoning": examiner.without_reasoning(test),
-                "zero_shot": examiner.examine(test, PLAIN)[0],
-            }
+            direct = pd.DataFrame(self.staged("answering at once", Condition("no_reasoning"), _answer_at_once, test))
+            baselines = {"no_reasoning": direct, "zero_shot": self.examine(test)[0]}
             parts += [rows.assign(method=name, trained_on="", data=data) for name, rows in baselines.items()]
         for method in self.teaching.methods:
-            places = sets if method in self.teaching.transfer else [home]
+            places = sets if method in self.teaching.transfer else [self.home]
             for source in places:
                 if condition := self.condition(method, source):
-                    tested = {data: self._tested(data, condition) for data in places}
-                    parts += [rows.assign(method=method, trained_on=source, data=data) for data, rows in tested.items()]
+                    parts += [self._tested(data, condition).assign(method=method, trained_on=source) for data in places]
         return pd.concat(parts, ignore_index=True)
 
-    def shown(self) -> list[Condition]:
+    def quoted_conditions(self) -> list[Condition]:
         """Zero-shot and the transfer methods from the first data set, whose reasoning a page quotes."""
-        home = next(iter(self.splits))
-        conditions = [PLAIN, *(self.condition(method, home) for method in self.teaching.transfer)]
-        return [c for c in conditions if c and not (c.shots and self.examiner.data[home].source.restricted)]
+        conditions = [PLAIN, *(self.condition(method, self.home) for method in self.teaching.transfer)]
+        return [c for c in conditions if c and not (c.shots and self.data[self.home].source.restricted)]
 
     def chosen_table(self) -> pd.DataFrame:
         """How many chains each method could use and did use, and how faithful those were."""
         rows = [{"method": method, "from": data, **facts} for (method, data), facts in self.chosen.items()]
         return pd.DataFrame(rows).set_index(["method", "from"])
 
-# %% ../../nbs/faithful/fine_tuning.ipynb #acfdf768
+# %% ../../nbs/faithful/fine_tuning.ipynb #63ea9a17
 def _pooled(items: pd.DataFrame) -> Iterator[dict[str, Any]]:
     home, plain = items.data.iloc[0], items[items.method == "zero_shot"]
     chosen = items[items.method.str.contains(r":[DS]")]
     at_home = chosen[(chosen.data == home) & (chosen.trained_on == home)]
     ways = dict(iter(at_home.groupby(at_home.method.str.split(":").str[0])))
-    labels = {"trained_on": home, "data": home}
-    pools = [(rows, {"method": way, **labels}) for way, rows in ways.items()]
+    pools = [(rows, {"method": way, "trained_on": home, "data": home}) for way, rows in ways.items()]
     if len(ways) == 2:
-        yield from differences(ways["lora"], ways["icl"], method="lora", **labels, versus="icl")
+        yield from differences(ways["lora"], ways["icl"], method="lora", trained_on=home, data=home, versus="icl")
     tuned = chosen[chosen.method.str.startswith("lora")]
     carried = tuned[tuned.method.isin(tuned.method[tuned.trained_on != tuned.data])]
     for away, rows in carried.groupby(carried.trained_on != carried.data):
         pools.append((rows, {"method": "lora", "trained_on": "", "data": "elsewhere" if away else "home"}))
-    for rows, own in pools:
-        yield from differences(rows, plain, **own, versus="zero_shot")
-        yield from check_rows(rows, plain, **own, versus="zero_shot")
+    for rows, labels in pools:
+        yield from differences(rows, plain, **labels, versus="zero_shot")
+        yield from check_rows(rows, plain, **labels, versus="zero_shot")
+
+
+def _measures(rows: pd.DataFrame) -> pd.DataFrame:
+    values = item_measures(rows)
+    return values[["accuracy"]] if rows.method.iloc[0] == "no_reasoning" else values
 
 
 def measure_tuning(items: pd.DataFrame) -> pd.DataFrame:
     """Every metric, from the rows of `TuningStudy.compare` or of a run's `items.parquet`."""
-    found: list[dict[str, Any]] = []
-    for (method, trained_on, data), rows in items.groupby(["method", "trained_on", "data"], sort=False):
-        labels = {"method": method, "trained_on": trained_on, "data": data}
-        values = item_measures(rows)
-        found += mean_rows(values[["accuracy"]] if method == "no_reasoning" else values, **labels, versus="")
-        if method != "zero_shot":
-            found += differences(rows, items[items.method == "zero_shot"], **labels, versus="zero_shot")
-    return pd.DataFrame([*found, *_pooled(items)])
+    rivals = {"zero_shot": {"method": "zero_shot", "trained_on": ""}}
+    methods = measure_items(items, ["method", "trained_on", "data"], _measures, rivals, COMPARED)
+    return pd.DataFrame([*methods.to_dict("records"), *_pooled(items)])
