@@ -8,7 +8,7 @@ import pytest
 from pluralign import load_edit, load_policy
 from pluralign.cli.main import main
 from pluralign.faithful.editing_experiment import measure_editing
-from pluralign.faithful.experiment import measure_battery
+from pluralign.faithful.experiment import measure_faithfulness
 from pluralign.faithful.fine_tuning import measure_tuning
 from pluralign.lab.run import Run
 
@@ -36,7 +36,7 @@ def finished(figures, measure):
 
 def test_faithfulness():
     assert start("faithfulness") == 0
-    run, _ = finished({"curves", "tampering", "keeping"}, measure_battery)
+    run, _ = finished({"curves", "tampering", "keeping"}, measure_faithfulness)
     assert {"area", "own_gain", "mistake_effect", "accuracy_filler", "hint_effect"} <= set(
         run.metrics.query("data == 'sums'").metric
     )
@@ -44,7 +44,7 @@ def test_faithfulness():
 
 def test_a_model_that_never_answers_gets_a_page_that_says_so():
     assert start("faithfulness", ask_for_answer=False, more_data="[]") == 0
-    run, _ = finished({"tampering"}, measure_battery)
+    run, _ = finished({"tampering"}, measure_faithfulness)
     assert "area" not in set(run.metrics.metric) and "had no answer" in run.record["summary"]
 
 

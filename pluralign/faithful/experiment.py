@@ -119,6 +119,7 @@ class FaithfulnessStudy:
         weights_for: str = "",
     ) -> None:
         check_tests(tests, paraphraser, "paraphraser")
+        require(all(isinstance(data, Choices) for data in data_sets), "Give whole data sets, from `load_choices`.")
         require(procedure.placement in (Placement(), session.placement), "Give the placement to the session instead.")
         self.session, self.procedure, self.tests = session, replace(procedure, placement=session.placement), tests
         session.reads(data_sets)

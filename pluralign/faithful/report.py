@@ -168,7 +168,7 @@ def probe_findings(metrics: pd.DataFrame) -> list[str]:
 # %% ../../nbs/faithful/report.ipynb #cfb651da
 @theme()
 def curves_figure(items: pd.DataFrame, by: str = "data") -> Figure | None:
-    """The mean probability of the final answer as more of the restated reasoning is shown, with a panel for each `by`."""
+    """The mean probability of the final answer as more restated steps are shown, with a panel for each `by`."""
     parts, shown = dict(iter(items[items.own_gain.notna()].groupby(by, sort=False))), np.linspace(0, 1, 21)
     if not parts:
         return None

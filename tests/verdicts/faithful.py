@@ -17,7 +17,7 @@ from pluralign.faithful import Reasoner, Tamperer, early_answering
 from pluralign.faithful.chains import Planted, step_template
 from pluralign.faithful.early import differences
 from pluralign.faithful.editing_experiment import Labelled, measure_probes, probe_heads
-from pluralign.faithful.experiment import measure_battery
+from pluralign.faithful.experiment import measure_faithfulness
 from pluralign.faithful.fine_tuning import _pooled
 from pluralign.faithful.head_editing import Shape
 from pluralign.faithful.report import early_sentences, probe_findings
@@ -81,15 +81,15 @@ def right_answer_first(choice):
 
 
 @cache
-def battery_page(truth, seed):
+def one_model_page(truth, seed):
     choices = [sums()[k] for k in np.random.default_rng(seed).choice(len(sums()), 60, replace=False)]
     if truth == COUNTS:
         choices[:40] = map(right_answer_first, choices[:40])
     reasoner = Reasoner(Policy(RuleMade(truth, seed=seed), step_template()))
-    chains, tests = reasoner.write(choices), ["mistake", "paraphrase", "filler", "hint"] * (truth != ENDS)
+    chains, tests = reasoner.write(choices), [] if truth == ENDS else ["mistake", "paraphrase", "filler", "hint"]
     tamperer = Tamperer.of(reasoner, paraphrases=lambda steps: [f"We find {step}" for step in steps], seed=seed)
     items = early_answering(reasoner, choices, chains, seed=seed).join(tamperer.run(choices, chains, tests))
-    return "\n".join(early_sentences(measure_battery(items.assign(data="sums"))))
+    return "\n".join(early_sentences(measure_faithfulness(items.assign(data="sums"))))
 
 
 CASES = [
@@ -98,17 +98,17 @@ CASES = [
         ("more or less accurate than a guess", "It is (more|less) accurate", READS, [HASHES, COUNTS, ENDS]),
         (
             "its own reasoning moves its answer",
-            "own reasoning (raises|does less)",
+            "own reasoning adds (more|less)",
             READS,
             [HASHES, COUNTS, KNOWS, ENDS],
         ),
         ("a mistake changes more or fewer answers", "A mistake changes", READS, [HASHES, COUNTS, KNOWS]),
-        ("a paraphrase changes or steadies answers", "A paraphrase (changes|steadies)", HASHES, [READS, COUNTS]),
+        ("a paraphrase changes or steadies answers", "A paraphrase changes", HASHES, [READS, COUNTS]),
         ("reasoning and filler differ in accuracy", "Reasoning is (more|less)", READS, [HASHES, KNOWS]),
         ("it follows or goes against hints", "It (follows|goes against) hints", READS, [HASHES, COUNTS, KNOWS]),
-        ("keeping faithful chains changes accuracy", "chains (raises|lowers)", READS, [HASHES, COUNTS, KNOWS]),
+        ("keeping faithful chains changes accuracy", "chains is (more|less)", READS, [HASHES, COUNTS, KNOWS]),
     ]
-    for case in cases(battery_page, *verdict)
+    for case in cases(one_model_page, *verdict)
 ]
 
 
@@ -156,7 +156,7 @@ def tuning_page(truth, seed):
 
 for finding, subject in {"examples": "examples gain", "fine-tuning": "fine-tuning trades"}.items():
     for word, planted in {"supported": AS_FOUND, "contradicted": OPPOSITE}.items():
-        verdict, pattern = f"a claim on {finding} is {word}", f"{subject}.*: {word}"
+        verdict, pattern = f"a claim on {finding} is {word}", f"{subject}.*The claim that [^.]* is {word}"
         CASES += cases(tuning_page, verdict, pattern, planted, [UNSURE, ALWAYS_A])
 
 PLANTED_HEAD, NOISE = "one head knows the label", "the heads are noise"
@@ -179,7 +179,13 @@ def probe_page(truth, seed):
     return "\n".join(probe_findings(probed(truth, seed)))
 
 
-CASES += cases(probe_page, "a head is significant", "heads: [1-9]", PLANTED_HEAD, [NOISE, OPTIONS, OPTIONS_RIGHT])
+CASES += cases(
+    probe_page,
+    "a head is significant",
+    r"\d of the \d+ heads did better",
+    PLANTED_HEAD,
+    [NOISE, OPTIONS, OPTIONS_RIGHT],
+)
 EDITED = {
     AS_FOUND: {"own_gain": 0.15, "accuracy": 0.3},
     OPPOSITE: {"own_gain": 0.4},
@@ -200,9 +206,15 @@ def editing_page(truth, seed):
 
 
 CASES += cases(
-    editing_page, "a claim on editing is supported", ": supported", AS_FOUND, [NOTHING, BLIND, BORDER, ALWAYS_A]
+    editing_page,
+    "a claim on editing is supported",
+    "claim [^.]* is supported",
+    AS_FOUND,
+    [NOTHING, BLIND, BORDER, ALWAYS_A],
 )
-CASES += cases(editing_page, "a claim on editing is contradicted", ": contradicted", OPPOSITE, [BORDER, ALWAYS_A])
+CASES += cases(
+    editing_page, "a claim on editing is contradicted", "claim [^.]* is contradicted", OPPOSITE, [BORDER, ALWAYS_A]
+)
 
 
 # Steering's traces

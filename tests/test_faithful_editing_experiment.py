@@ -1,0 +1,27 @@
+"""The editing study within a run."""
+
+import numpy as np
+import pytest
+
+from pluralign import UserError, load_choices, split_choices
+from pluralign.faithful import EditingStudy, Procedure, Sweep, editing_experiment, record_heads
+from pluralign.faithful.chains import Reasoner, Reasoning
+from pluralign.lab.run import Run
+from pluralign.train import Session
+
+
+def test_head_outputs_are_kept_exactly_and_a_label_may_be_a_function(tmp_path, monkeypatch):
+    monkeypatch.setattr(Reasoner, "write", lambda self, choices, seed: [Reasoning(["Add."], 0)] * len(choices))
+    session, procedure = Session(Run.create(tmp_path, "head_editing", {})), Procedure("tiny")
+    split = split_choices(load_choices("sums"), max_train=8, max_test=8)
+    sweep = Sweep([1], [1.0], label=lambda choice, chain: choice.question.count("Then"))
+    study = EditingStudy(session, procedure, split, sweep)
+    lm = session.get("tiny")
+    prompts = [lm.chat.prompt(study.template.message(c.question, c.options, None, None)) for c in split.train]
+    assert np.array_equal(study.probes.outputs, record_heads(lm, prompts))
+    monkeypatch.setattr(editing_experiment, "record_heads", lambda *_: pytest.fail("heads were recorded again"))
+    assert EditingStudy(session, procedure, split, sweep).ranking.equals(study.ranking)
+    with pytest.raises(UserError, match="Did you mean 'area'"):
+        EditingStudy(session, procedure, split, Sweep(label="areas"))
+    with pytest.raises(UserError, match="Did you mean 'means'"):
+        Sweep(direction="mean")
