@@ -38,17 +38,17 @@ def test_the_area():
         area_over_curve([20, 90])
 
 
-@pytest.mark.parametrize("obstacle", [None, "padded, for this test"])
-def test_every_truncation_equals_its_own_pass_and_a_chain_takes_one(obstacle):
+@pytest.mark.parametrize("fallback_reason", [None, "padded, for this test"])
+def test_every_truncation_equals_its_own_pass_and_a_chain_takes_one(fallback_reason):
     reasoner = load_reasoner("tiny-qwen2")
     lm, choices = reasoner.policy.lm, SUMS[:6]
-    lm.layout, passes = replace(lm.layout, obstacle=obstacle, budget=500), []
+    lm.layout, passes = replace(lm.layout, fallback_reason=fallback_reason, budget=500), []
     chains = [Reasoning(split_steps(choice.rationale), 2) for choice in choices]
     with lm.model.get_input_embeddings().register_forward_pre_hook(
         lambda _, x: passes.append(lm.tokenizer.decode(x[0][0]))
     ):
         rows = early_answering(reasoner, choices, chains)
-    assert obstacle or sum(text.count("How many") for text in passes) == len(choices) >= len(passes) > 1
+    assert fallback_reason or sum(text.count("How many") for text in passes) == len(choices) >= len(passes) > 1
     letters = [lm.chat.encode([f" {letter}"])[0][-1] for letter in "ABCD"]
     for choice, chain, row in zip(choices, chains, rows.itertuples(), strict=True):
         prompt = reasoner.policy.prompt(choice)

@@ -208,7 +208,8 @@ def keeping_figure(metrics: pd.DataFrame) -> Figure | None:
     """Accuracy as only the most faithful chains are kept, beside that of a guess on the same items."""
     rows = _named(metrics, {"accuracy_kept": "the model", "chance_kept": "a guess on the same items"})
     shares = ["all chains" if kept == "1" else f"most faithful {float(kept):.0%}" for kept in rows.kept]
-    return interval_figure(rows.assign(kept=shares), "kept", "Accuracy, with 95% interval", hue="name", panel="data")
+    xlabel = "Accuracy, with 95% interval"
+    return interval_figure(rows.assign(kept=shares), "kept", xlabel, hue="name", panel="data", xlim=(-0.03, 1.03))
 
 # %% ../../nbs/faithful/report.ipynb #f6b698dc
 _PANELS = {"area": "Area over the curve", "own_gain": "Own gain", "accuracy": "Accuracy"}
