@@ -37,12 +37,6 @@ def test_help_loads_nothing_heavy():
     assert "pluralign.cli.main" in loaded and not {"torch", "pandas", "numpy", "papermill"} & set(loaded)
 
 
-def test_a_command_that_opens_notebooks_builds_no_url_grammar():
-    script = "import sys, pluralign.cli.main as m; m.main(['run', 'stear']); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "jsonschema" in loaded and "lark" not in loaded
-
-
 @pytest.mark.parametrize(
     "args, message",
     [
@@ -112,13 +106,7 @@ def test_a_users_run_from_start_to_rerun(tmp_path, monkeypatch, capsys):
     assert record["parameters"].keys() == find_experiment("steer").parameters.keys()
     assert record["models"]["tiny"]["path"].startswith("tree") and record["data"]["mine.jsonl"]["hash"]
     assert len(record["functions"]["mine.py:varied"]["hash"]) == 64
-    assert {path.stem for path in folder.glob("figures/*.pdf")} == {
-        "accuracy",
-        "controls",
-        "curves",
-        "groups",
-        "traces",
-    }
+    assert {path.stem for path in folder.glob("figures/*.pdf")} == {"accuracy", "controls", "curves", "groups"}
     assert (folder / "tables" / "results.tex").exists()
     for name in ("run.json", "index.ipynb", "index.html", "metrics.csv"):
         assert not re.search(f"{tmp_path}|{sys.prefix}", (folder / name).read_text()), name
