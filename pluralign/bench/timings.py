@@ -44,7 +44,6 @@ from ..faithful.chains import Reasoner, Reasoning, step_template
 from ..faithful.early import early_answering
 from ..faithful.head_editing import Shape, fit_probes
 from ..lab.privacy import peak_memory_gb
-from ..lm.cpu_kernels import has_onednn, onednn_product
 from ..lm.language_model import LM, Chat, load_lm
 from ..lm.loading import Placement, load_model, load_tokenizer, locate
 from ..lm.parsing import lead_up, split_steps
@@ -113,7 +112,8 @@ def product_rates(placement: Placement) -> dict[str, float]:
     device, dtype = placement.torch_device, placement.torch_dtype
     x = torch.randn(size := 1536 if device.type == "cpu" else 8192, size, device=device, dtype=dtype)
     products: dict[str, Any] = {"torch's default": nn.functional.linear}
-    products |= {"oneDNN": onednn_product} if x.is_cpu and dtype == torch.float32 and has_onednn() else {}
+    if x.is_cpu and dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        products["oneDNN"] = lambda a, b: torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
     times = {name: min(timeit.repeat(partial(f, x, x), timer=now, repeat=4, number=2)) for name, f in products.items()}
     return {name: 2 * 2 * size**3 / seconds / 1e9 for name, seconds in times.items()}
 
@@ -264,11 +264,10 @@ def _batches(rows: Sequence[Row], length: Callable[[Row], int], size: int, case:
 
 
 def supervised_laps(side: str, case: Case, choices: Sequence[Choice] | None) -> Laps:
-    """Steps on the answers to `choices`. Without any, on random tokens that share nothing, with oneDNN off."""
+    """Steps on the answers to `choices`. Without any, on random tokens that share nothing."""
     origin = locate(case.model)
     model, tokenizer = load_model(origin, case.placement), load_tokenizer(origin, case.placement)
     if choices is None:
-        torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
         size = case.rollouts // 2
         drawn = np.random.default_rng(case.seed).integers(len(tokenizer), size=(4 * size, case.prompt_tokens))
         rows = [{"input_ids": row, "labels": row} for row in drawn.tolist()]
