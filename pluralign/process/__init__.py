@@ -12,12 +12,30 @@ from ..core.exports import lazy_exports
 
 if TYPE_CHECKING:
     from pluralign.process.cdra import Critic, align, imitate, load_critic, train_critic
-    from pluralign.process.cdra_experiment import Assessment, Cdra, Pipeline, hold_out, measure_critique
+    from pluralign.process.cdra_experiment import (
+        Cdra,
+        CritiqueStudy,
+        assess,
+        critiqued_replies,
+        hold_out,
+        measure_critique,
+    )
     from pluralign.process.critique_data import Growth, best_paths, grow, option_chains, summarise
     from pluralign.process.prm_experiment import Supervision, SupervisionStudy, measure_errors
-    from pluralign.process.report import error_findings
+    from pluralign.process.report import (
+        choice_findings,
+        choices_figure,
+        critic_findings,
+        critics_figure,
+        error_findings,
+        errors_figure,
+        personas_figure,
+        picks_figure,
+        policy_findings,
+        replies_figure,
+        training_notes,
+    )
     from pluralign.process.search import Solver, beam_search, chain_score, label_by_rollouts, measure_choices, vote
-    from pluralign.process.workshop import Workshop
     from pluralign.train.step_model import first_error, processbench_score
 else:
     __getattr__, __dir__, __all__ = lazy_exports("pluralign.process")
