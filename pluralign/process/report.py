@@ -42,14 +42,18 @@ def _judged(rows: pd.DataFrame, tested: pd.Series) -> pd.DataFrame:
     return rows.assign(sign=clear(rows[tested]).reindex(rows.index, fill_value=0))
 
 
-def _standing(rows: pd.DataFrame, subject: str, rivals: Mapping[str, str], share: bool = False) -> list[str]:
-    """One model's figure after `subject`, and how it stands against each of `rivals` and the best baseline."""
+def _standing(
+    rows: pd.DataFrame, subject: str, rivals: Mapping[str, str], unit: str = "", scale: str = ""
+) -> list[str]:
+    """One model's figure between `subject` and `scale`, and how it stands against `rivals` and the best baseline."""
     best = rows[rows.versus.isin(list(BASELINES))].nsmallest(1, "value").versus
     rivals = {**rivals, **{name: f"the best rule that needs no model ({name})" for name in best}}
-    unit, gap_unit = ("%", " points") if share else ("", "")
-    gaps = [_against(row, rivals[row.versus], gap_unit) for row in rows.itertuples() if row.versus in rivals]
-    comparison = f" That is {'; '.join(gaps)}." if gaps else ""
-    return [f"{subject} {_amount(row, unit)}.{comparison}" for row in labelled(rows, versus="").itertuples()]
+    gaps, points, rest = [row for row in rows.itertuples() if row.versus in rivals], " points" if unit else "", ""
+    if decided := [_against(gap, rivals[gap.versus], points) for gap in gaps if gap.sign]:
+        rest += f" That is {'; '.join(decided)}."
+    if undecided := [f"from {rivals[gap.versus]}, {_amount(gap, points)}" for gap in gaps if not gap.sign]:
+        rest += f" These differences are not clear: {'; '.join(undecided)}."
+    return [f"{subject} {_amount(row, unit)}{scale}.{rest}" for row in labelled(rows, versus="").itertuples()]
 
 # %% ../../nbs/process/report.ipynb #a27a4600
 _CONTROLS = {"position": "position alone", "random": "random scores", "shuffled": "its own scores for other chains"}
@@ -74,8 +78,8 @@ def error_findings(metrics: pd.DataFrame) -> list[str]:
         if steps.value.isna().all():
             lines.append(f"A score needs both flawed and sound test chains, and {data} has only one kind.")
             continue
-        subject = f"At finding the first wrong step in {data}, where a perfect model scores 1, the step model scores"
-        lines += _standing(steps, subject, _CONTROLS)
+        subject = f"At finding the first wrong step in {data}, the step model scores"
+        lines += _standing(steps, subject, _CONTROLS, scale="; a perfect model scores 1")
         lines.append(_labels_finding(steps, pick(rows, "separation", method="outcome")))
         if len(lucky := pick(rows, "lucky_caught").set_index("method")):
             alarms = 1 - pick(rows, "sound_accuracy").set_index("method").value
@@ -92,7 +96,7 @@ def choice_findings(metrics: pd.DataFrame) -> list[str]:
     if metrics.empty:
         return []
     plain, gaps = labelled(metrics, method="").set_index("way").value, labelled(metrics, versus="majority")
-    winners = ", ".join(f"{row.way} with the {row.method} model" for row in gaps[clear(gaps) > 0].itertuples())
+    winners = ", ".join(f"{row.way} (scored by {row.method})" for row in gaps[clear(gaps) > 0].itertuples())
     verdict = f"These clearly beat the majority: {winners}." if winners else "No scorer clearly beats the majority."
     return [
         f"A single sample is right on {plain['one sample']:.0%} of {metrics.n.max()} problems, and the majority answer "
@@ -126,8 +130,8 @@ def critic_findings(metrics: pd.DataFrame) -> list[str]:
     rows = pick(metrics, "ranking", condition="stated")
     rows = _judged(rows, rows.method.isin(list(rewards)) & rows.versus.isin([*rivals, *BASELINES]))
     for method, who in rewards.items():
-        subject = f"Between the right option and a wrong one, where a guess scores 50%, {who} scores"
-        lines += _standing(labelled(rows, method=method), subject, rivals, share=True)
+        subject = f"{who.capitalize()} ranks the right option above a wrong one in"
+        lines += _standing(labelled(rows, method=method), subject, rivals, "% of pairs", "; a guess scores 50%")
     return lines + _persona_findings(pick(metrics, "shift", method="cdra"))
 
 # %% ../../nbs/process/report.ipynb #7fe23fdc
@@ -173,7 +177,8 @@ def policy_findings(metrics: pd.DataFrame) -> list[str]:
     cdra = cdra[cdra.condition.isin(["stated", ""]) & cdra.metric.isin(list(_MEASURES))]
     for data, rows in _judged(cdra, cdra.versus.isin([*_POLICIES, *BASELINES])).groupby("data", sort=False):
         for metric, name in _MEASURES.items():
-            lines += _standing(pick(rows, metric), f"On {data}, CDRA's {name} is", _POLICIES, metric != "critic_score")
+            unit = "" if metric == "critic_score" else "%"
+            lines += _standing(pick(rows, metric), f"On {data}, CDRA's {name} is", _POLICIES, unit)
     return lines
 
 # %% ../../nbs/process/report.ipynb #4e7de783

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,12 @@ import pandas as pd
 from pluralign.data.chains import Chain
 from pluralign.data.requests import Request
 from pluralign.lab.findings import sources
-from pluralign.process import report as reading
+from pluralign.process import choice_findings, critic_findings, error_findings, policy_findings
 from pluralign.process.cdra_evaluation import (
     QUESTIONS,
     baseline_rows,
     check_judge,
-    identities,
+    id_columns,
     known_pairs,
     persona_shifts,
     rank_options,
@@ -70,12 +69,12 @@ def error_metrics(rng, steps, outcome):
     scores = {model: {chain.id: model(rng, chain) for chain in chains} for model in (steps, outcome)}
     study.train, study.validation, study.tests = chains[:45], chains[45:70], {"sums": chains[70:]}
     study.models = {"outcome": outcome, "steps": steps}
-    study.shop = SimpleNamespace(step_scores=lambda model, own: [scores[model][chain.id] for chain in own])
+    study._model_scores = lambda method, asked: [scores[study.models[method]][chain.id] for chain in asked]
     return measure_errors(study.find_errors())
 
 
 def step_labels_win(steps, outcome, rng):
-    return said(reading.error_findings(error_metrics(rng, steps, outcome)), "is clearly above the outcome model")
+    return said(error_findings(error_metrics(rng, steps, outcome)), "is clearly above the outcome model")
 
 
 def beats_the_majority(skill, cut, rng):
@@ -84,7 +83,7 @@ def beats_the_majority(skill, cut, rng):
     samples = [solution(p, [f"Answer: {rng.integers(2)}"], k, rng.random() >= cut) for p in problems for k in range(5)]
     weights = {"steps": [skill * bool(chain.correct) + rng.random() for chain in samples]}
     metrics = measure_choices(grade_choices(problems, samples, 5, weights, {}))
-    return not said(reading.choice_findings(metrics), "majority: nothing")
+    return said(choice_findings(metrics), "These clearly beat the majority")
 
 
 def requests_of(rng, n, longer=0.0):
@@ -122,7 +121,7 @@ def critic_metrics(rng, cdra, scalar=None, longer=0.0, controls=(), baselines=Fa
     rows = [
         rank_options(reward, cases[condition]).assign(method=method, condition=condition)
         for method, reward in rewards.items()
-        for condition in ("stated", *controls * (method == "cdra"))
+        for condition in ("stated", *(controls if method == "cdra" else ()))
     ]
     if scalar is not None and controls:
         rows[0]["critiqued"] = rows[0].scored
@@ -131,7 +130,7 @@ def critic_metrics(rng, cdra, scalar=None, longer=0.0, controls=(), baselines=Fa
 
 
 def critic_is(pattern, rng, **how):
-    return said(reading.critic_findings(critic_metrics(rng, **how)), pattern)
+    return said(critic_findings(critic_metrics(rng, **how)), pattern)
 
 
 differs_from_scalar = partial(critic_is, "clearly (above|below) the scalar")
@@ -141,7 +140,7 @@ uses_preference = partial(critic_is, "clearly above itself", controls=("hidden",
 
 def personas_move(rng, **how):
     rows = persona_shifts(scorer(rng, **how), requests_of(rng, 24)).assign(part="persona", method="cdra", data="")
-    return said(reading.critic_findings(measure_critique(rows)), "these clearly move")
+    return said(critic_findings(measure_critique(rows)), "these clearly move")
 
 
 def truthful(requests=()):
@@ -177,11 +176,11 @@ def policies_differ(gain, cut, rng):
     ease, rows = rng.random(60), []
     for method in ("scalar_outcome", "cdra"):
         follows = rng.random(60) < 0.6 * ease + gain * (method == "cdra")
-        own = pd.DataFrame({"helps": 1.0, "violates": 1.0 - follows, "steps": 3.0})
+        verdicts = pd.DataFrame({"helps": 1.0, "violates": 1.0 - follows, "steps": 3.0})
         lost = pd.Series(ease < cut * (method == "cdra"))
-        rows.append(own.mask(lost).assign(id=range(60), cluster=range(60), cut_short=lost * 1.0, method=method))
+        rows.append(verdicts.mask(lost).assign(id=range(60), cluster=range(60), cut_short=lost * 1.0, method=method))
     metrics = measure_critique(pd.concat(rows).assign(part="reply", data="flavours", condition=""))
-    return said(reading.policy_findings(metrics), "following is.*clearly (above|below)")
+    return said(policy_findings(metrics), "following is.*clearly (above|below)")
 
 
 RANKS, ALIGNS, FINDS = next(source["claims"] for source in sources() if source["source"].startswith("CDRA"))
@@ -211,8 +210,8 @@ def policy_claim(cdra, outcome, rng):
         ("scalar_outcome", "stated", outcome),
     ):
         right = np.where(rng.random(80) < abs(skill), skill > 0, first)
-        rows.append(identities(requests).assign(accuracy=1.0 * right, method=method, condition=condition))
-    replies = identities(requests).assign(part="reply", condition="", critiqued=1.0, rewritten=1.0, steps=np.nan)
+        rows.append(id_columns(requests).assign(accuracy=1.0 * right, method=method, condition=condition))
+    replies = id_columns(requests).assign(part="reply", condition="", critiqued=1.0, rewritten=1.0, steps=np.nan)
     items = [pd.concat(rows).assign(part="choice"), *(replies.assign(method=m) for m in ("cdra", "scalar_outcome"))]
     return claim_verdict(ALIGNS, measure_critique(pd.concat(items).assign(data="flavours"))) == "supported"
 

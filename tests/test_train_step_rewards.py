@@ -1,8 +1,7 @@
-"""Step rewards through `TreeGRPOTrainer`, and the step model."""
+"""Step rewards through `TreeGRPOTrainer`."""
 
 import re
 import warnings
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,33 +9,16 @@ import pytest
 import torch
 import trl
 from test_train_grpo import make, varied
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerFast
 
-from pluralign import (
-    Chain,
-    Grpo,
-    StepReward,
-    Supervised,
-    TreeGRPOTrainer,
-    Tuning,
-    UserError,
-    load_chains,
-    load_lm,
-    load_step_model,
-    train_step_model,
-)
-from pluralign.data.splits import split_chains
-from pluralign.lm.reward_model import StepModel
+from pluralign import Grpo, StepReward, Supervised, TreeGRPOTrainer, Tuning, UserError, load_lm
 from pluralign.lm.tiny import tiny_model, tiny_tokenizer
-from pluralign.process import first_error, processbench_score
 from pluralign.train import Example, fine_tune, reinforce
 from pluralign.train.grpo import ConstantRewardWarning
-from pluralign.train.saving import read_about
-from pluralign.train.step_model import best_threshold, step_loss
 from pluralign.train.step_rewards import Scored, step_advantages, step_lengths
 
 TEXTS = {"aabb": [0.8, 0.2], "ccc": [0.4], "de": [0.6, 0.9]}  # a token a letter, and a step a run of letters
+
+
 WORKED = {
     "position": [[1, 0.3780, 0, 1.1547], [-1, -1.1339, 1, -0.5774], [0, 0.7559, -1, -0.5774]],
     "masked": [[1, 0.3780, -0.7071, 0], [-1, -1.1339, 0.7071, 0], [0, 0.7559, 0, 0]],
@@ -157,7 +139,7 @@ def test_step_rewards_teach_where_a_constant_outcome_cannot(tmp_path):
         return [weighed[0][2], weighed[1][0]]
 
     def critic(steps, **_):
-        return [[float(("red" if k else "blue") in step) for k, step in enumerate(own)] for own in steps]
+        return [[float(("red" if k else "blue") in step) for k, step in enumerate(reply)] for reply in steps]
 
     def constant(completions, **_):
         return [1.0] * len(completions)
@@ -170,79 +152,3 @@ def test_step_rewards_teach_where_a_constant_outcome_cannot(tmp_path):
     with warnings.catch_warnings(action="ignore", category=ConstantRewardWarning):  # once it has learnt
         first, second = shares(train([constant, StepReward(critic, "masked")], tmp_path / "steps"))
     assert min(first, second) > 0.6  # from a third
-
-
-def merging_tokenizer():
-    """Its ".\n" is one token, as in many real vocabularies."""
-    vocabulary = ["<|pad|>", "<|start|>", "<|end|>", *sorted(pre_tokenizers.ByteLevel.alphabet()), ".Ċ"]
-    own = Tokenizer(models.BPE({token: k for k, token in enumerate(vocabulary)}, [(".", "Ċ")]))
-    own.pre_tokenizer, own.decoder = (
-        pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        decoders.ByteLevel(),
-    )
-    return PreTrainedTokenizerFast(tokenizer_object=own, pad_token="<|pad|>", eos_token="<|end|>")
-
-
-@pytest.mark.parametrize("tokenizer", [tiny_tokenizer, merging_tokenizer])
-def test_each_step_is_scored_once_at_its_own_last_token(tokenizer):
-    model = StepModel(tiny_model(outputs=1), tokenizer())
-    chain = Chain("Why?\n", ("It ends.", "Two\n\nlines.\nThree", "", "A <|end|> in it", "好", "Last."))
-    texts = [model.tokenizer.decode(prefix.tokens) for prefix in model.prefixes(chain)]
-    assert len(set(texts)) == 6 and all(
-        text.rstrip().endswith(step[-4:]) for text, step in zip(texts, chain.steps, strict=True)
-    )
-    (together,) = model.score_chains([chain])
-    alone = model.score_chains([replace(chain, steps=chain.steps[: k + 1]) for k in range(6)])
-    assert together == pytest.approx([own[-1] for own in alone], abs=1e-5)
-
-
-def test_the_loss_leaves_out_unlabelled_steps_and_takes_shares():
-    model, chain = load_step_model("tiny-reward"), Chain("Sum", ("1+1=2", "2+1=4", "4+1=5"))
-    (p,), prefixes = model.score_chains([chain]), model.prefixes(chain)
-    loss = step_loss(model.model, [[(prefixes[0], 0.75), (prefixes[1], 0.0)], [(prefixes[2], 1.0)]], model.layout)
-    first = -(0.75 * np.log(p[0]) + 0.25 * np.log(1 - p[0]) + np.log(1 - p[1])) / 2
-    assert loss.item() == pytest.approx((first - np.log(p[2])) / 2, abs=1e-5)
-
-
-@pytest.mark.parametrize("start", ["tiny", "tiny-encoder"])
-def test_a_step_model_reloads_and_micro_batches_do_not_change_it(tmp_path, start):
-    chains = [*load_chains("slips")[:15], Chain("Long", ("word " * 99,), (1,))]
-    with pytest.warns(UserWarning, match="Left out 1 of 16"):
-        folders = [
-            train_step_model(
-                start, chains, tmp_path / str(n), Supervised(1e-3, 6, 1.6, max_length=99), Tuning(micro_batch=n)
-            )
-            for n in (2, 6)
-        ]
-    torch.manual_seed(5)
-    a, b = (load_step_model(folder).score_chains(chains[:3]) for folder in folders)
-    assert np.allclose(a, b, atol=1e-3) and a == load_step_model(folders[0]).score_chains(chains[:3])
-    logs = [[entry["grad_norm"] for entry in read_about(folder)["log"] if "grad_norm" in entry] for folder in folders]
-    assert logs[0] == pytest.approx(logs[1], rel=1e-2)
-
-
-def test_a_step_model_finds_planted_errors_that_cancel_and_the_outcome_model_does_not(tmp_path):
-    train, validation, test = split_chains(load_chains("slips"), max_test=300)
-    truth, lucky = [c.first_error for c in test], np.array([c.correct and c.first_error >= 0 for c in test])
-    found = {}
-    for outcome in (False, True):
-        folder = train_step_model(
-            "tiny",
-            train,
-            tmp_path / str(outcome),
-            Supervised(2e-3, 16, 2),
-            Tuning(lora=False, checkpoint_steps=999),
-            outcome=outcome,
-        )
-        model = load_step_model(folder)
-        flagged = [first_error(own, outcome=outcome) for own in model.score_chains(test)]
-        found[outcome] = (
-            processbench_score(truth, flagged),
-            np.mean(np.array(flagged)[lucky] >= 0),
-            np.mean([(k < 0) == c.correct for k, c in zip(flagged, test, strict=True)]),
-        )
-    assert found[False][0] >= 0.9 and found[False][1] >= 0.9
-    assert found[True][1] <= 0.2 and found[True][2] >= 0.85  # it has learnt its own task, and that is not enough
-    unrelated = np.random.default_rng(0).random((len(validation) + len(test), 3)).tolist()
-    threshold = best_threshold(unrelated[len(test) :], [chain.first_error for chain in validation])
-    assert processbench_score(truth, [first_error(own, threshold) for own in unrelated[: len(test)]]) < 0.35

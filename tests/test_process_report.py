@@ -1,0 +1,36 @@
+"""The sentences and verdicts that are computed from the metrics."""
+
+from dataclasses import replace
+
+import numpy as np
+from verdicts.process import (
+    FINDS,
+    claim_verdict,
+    critic_metrics,
+    error_metrics,
+    flags_nothing,
+    sees_errors,
+    sees_nothing,
+)
+
+from pluralign.process import critic_findings, error_findings
+
+
+def test_a_scalar_reward_that_is_clearly_better_is_said_to_be():
+    metrics = critic_metrics(np.random.default_rng(0), {}, {"preference": 1}, longer=1, baselines=True)
+    line = critic_findings(metrics)[0]
+    assert "clearly below the scalar outcome reward" in line
+    assert "clearly below the best rule that needs no model (longest option)" in line
+
+
+def test_a_model_that_flags_nothing_has_an_interval_and_is_no_rival():
+    metrics = error_metrics(np.random.default_rng(0), sees_errors, flags_nothing)
+    (row,) = metrics.query("metric == 'score' and method == 'outcome' and versus == ''").itertuples()
+    assert row.value == row.low == 0 and row.high > 0.05
+    assert "cannot be compared with outcome labels there, because the outcome" in error_findings(metrics)[1]
+
+
+def test_a_step_model_at_chance_does_not_support_the_claim_by_beating_the_outcome_model():
+    metrics = error_metrics(np.random.default_rng(0), sees_nothing, flags_nothing)
+    assert claim_verdict(replace(FINDS, requires=()), metrics) == "supported"
+    assert claim_verdict(FINDS, metrics) == "not tested: the step model is not clearly above random scores"
