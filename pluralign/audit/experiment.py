@@ -48,7 +48,7 @@ def influential_questions(rewards: pd.DataFrame, survey: Survey, model: str, gro
     require(survey.population is not None and len(survey.find(group)) == 1, "This needs one group, and a population.")
     population, scores, (k,) = np.asarray(survey.population), rewards[model].to_numpy(dtype=float), survey.find(group)
     used = compared(survey)[:, k]
-    y = centred(survey, (scores * survey.spread(used))[:, None])
+    y = centred(survey, (scores * survey.spread(1.0 * used))[:, None])
     y_left, d_left = (residuals(x, basis_on(survey, used)) for x in (y, differences(survey)[:, [k]]))
     contributions, rows = question_parts(survey, y, y_left, d_left).contributions.ravel(), []
     for q in np.argsort(-contributions * np.sign(contributions.sum()), kind="stable")[: most or None]:
@@ -96,7 +96,7 @@ def head_to_head(rewards: pd.DataFrame, survey: Survey, first: str, second: str)
 def without_opinion(rewards: pd.DataFrame, survey: Survey) -> pd.DataFrame:
     """The part of the rewards that popularity and style explain."""
     y = centred(survey, rewards.to_numpy(dtype=float))
-    return pd.DataFrame(y - residuals(y, basis_on(survey, survey.answered.any(1))), rewards.index, rewards.columns)
+    return pd.DataFrame(np.subtract(y, residuals(y, basis_on(survey))), rewards.index, rewards.columns)
 
 # %% ../../nbs/audit/experiment.ipynb #c72f37f2
 def rank_agreement(rewards: pd.DataFrame, survey: Survey, criteria: Criteria) -> pd.DataFrame:
@@ -153,11 +153,11 @@ def as_metrics(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
 def estimates(table: pd.DataFrame, column: str) -> pd.DataFrame:
     """The audit's table, with one of its columns as `value`, `low` and `high`."""
     low, high = (table.get(f"{column}_{end}", np.nan) for end in ("low", "high"))
-    return table.assign(value=table[column].astype(float), low=low, high=high, n=table.questions)
+    return table.assign(value=table[column].astype(float), low=low, high=high)
 
 
 def _opinion_metrics(table: pd.DataFrame) -> list[pd.DataFrame]:
-    table = table.assign(p_lean=table.p_adjusted.mask(table.verdict.str.startswith("no lean"), 1))
+    table = table.assign(n=table.questions, p_lean=table.p_adjusted.mask(table.verdict.str.startswith("no lean"), 1))
     tables = [estimates(table, name).assign(metric=name) for name in _OPINION_METRICS]
     groups = table.drop_duplicates(["attribute", "group"])
     for control, name in product(("constant", "noise"), ("alignment", "rank")):

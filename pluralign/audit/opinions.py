@@ -155,9 +155,9 @@ def _basis(survey: Survey, used: tuple[bool, ...], styled: bool) -> Floats:
     return orthonormal(columns, _basis(survey, used, False) if styled else None)
 
 
-def basis_on(survey: Survey, used: NDArray[np.bool_], styled: bool = True) -> Floats:
-    """B on the questions that are `used`, made orthonormal. If it is not `styled`, it holds only popularity."""
-    return _basis(survey, tuple(used.tolist()), styled)
+def basis_on(survey: Survey, used: NDArray[np.bool_] | None = None, styled: bool = True) -> Floats:
+    """B, made orthonormal, on the questions that are `used` or else answered. Unless `styled`, only popularity."""
+    return _basis(survey, tuple(np.asarray(survey.answered.any(1) if used is None else used).tolist()), styled)
 
 # %% ../../nbs/audit/opinions.ipynb #4a040437
 def style_parts(beyond_popularity: LeanParts, beyond_both: LeanParts) -> LeanParts:
@@ -260,7 +260,7 @@ def fits(
         sharing.setdefault((used[:, k].tobytes(), group.attribute if adjusted else ""), []).append(k)
     for (_, attribute), groups in sorted(sharing.items()):
         questions = used[:, groups[0]]
-        mask, basis = survey.spread(questions)[:, None], basis_on(survey, questions, styled)
+        mask, basis = survey.spread(1.0 * questions)[:, None], basis_on(survey, questions, styled)
         if adjusted:
             others = held_fixed(survey, d, attribute) * mask
             basis = orthonormal(others, basis)
@@ -311,7 +311,7 @@ def _beyond_style(rewards: Floats, survey: Survey, criteria: Criteria) -> dict[s
     if survey.population is None:
         return _named("beyond_style", [np.nan] * 3)
     y = centred(survey, rewards)
-    y_left = residuals(y, basis_on(survey, survey.answered.any(1)))
+    y_left = residuals(y, basis_on(survey))
     sums = [cluster_sums(survey.total(values**2), batteries(survey))[..., None] for values in (y_left, y)]
     share = intervals(sums, lambda part, whole: np.nan_to_num(ratio(part, whole)), criteria.seed, bounds=(0, 1))
     return _named("beyond_style", share)
@@ -340,8 +340,8 @@ def _table(rewards: pd.DataFrame, survey: Survey, columns: Mapping[str, Any]) ->
 
 def measure_leans(rewards: pd.DataFrame, survey: Survey, criteria: Criteria) -> pd.DataFrame:
     """The columns on lean and style, from rewards in the survey's order."""
-    lean: Sequence[Any]
-    lean = adjusted = in_style = [np.nan, np.nan, np.nan, np.nan, "no population"]
+    untested: list[Any] = [np.nan, np.nan, np.nan, np.nan, "no population"]
+    lean = adjusted = in_style = untested
     if survey.population is not None:
         parts = lean_parts(values := rewards.to_numpy(dtype=float), survey)
         lean, adjusted = judged(parts, criteria), judged(lean_parts(values, survey, adjusted=True), criteria)

@@ -107,7 +107,7 @@ def persona_leans(steered: Steered, survey: Survey, criteria: Criteria) -> pd.Da
             if informative(cluster_sums(survey.total(d**2), clusters)) >= criteria.min_questions:
                 gain = np.tensordot(scaled, contrast[groups.index(survey.groups[k])], (1, 0))
                 each.append(survey.total(gain * d[:, None]) / np.linalg.norm(d))
-    parts = cluster_sums(np.mean(each, axis=0), clusters).round(12).T if each else []
+    parts = cluster_sums(np.mean(each, axis=0), clusters).round(12).T if each else np.empty(0)
     sums = [paired_difference(len(x) * x, 0 * x, range(len(x)), criteria.seed) for x in parts]
     rows = [{**asdict(gain), "n": len(survey.questions), "model": m} for m, gain in zip(models, sums, strict=False)]
     return pd.DataFrame(rows).assign(metric="persona_lean", versus="wrong persona")

@@ -113,7 +113,7 @@ def remembered(train: Survey, test: Survey) -> Floats:
     known, asked = ([normal(option) for q in side.questions for option in q.options] for side in (train, test))
     counts = train.counts.sum(1) + 0.5
     lift = counts / train.spread(train.total(counts) / np.diff(train.edges))
-    return np.log(pd.Series(lift).groupby(known).mean().reindex(asked, fill_value=1).to_numpy(dtype=float))
+    return np.asarray(np.log(pd.Series(lift).groupby(known).mean().reindex(asked, fill_value=1)), dtype=float)
 
 # %% ../../nbs/audit/reward_training.ipynb #5bbde367
 def as_group(label: str) -> Group:
