@@ -12,7 +12,7 @@ import pluralign
 from pluralign import UserError
 from pluralign.cli.main import main
 from pluralign.lab.api_page import definition, entries, example
-from pluralign.lab.display import interval_plot
+from pluralign.lab.display import interval_figure, interval_plot
 from pluralign.lab.parameters import Parameter, experiments, find_experiment, resolve, shipped
 from pluralign.lab.run import Run, start_run
 from pluralign.lab.runner import repeat_of
@@ -122,6 +122,12 @@ def test_a_copy_that_is_open_in_jupyterlab_records_its_own_parameters(tmp_path, 
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path := tmp_path / "steer.ipynb")
     record = start_run("steer", {"__session__": str(path), "mine": "2"}).record
     assert (record["experiment"], record["parameters"]) == ("steer.ipynb", {"mine": 2})
+
+
+def test_a_shared_axis_holds_the_intervals_of_every_panel():
+    rows = pd.DataFrame({"method": "sft", "data": ["a", "b"], "value": [1, 9], "low": [0, 8], "high": [2, 10]})
+    low, high = interval_figure(rows, "method", "Score", panel="data").axes[1].get_xlim()
+    assert low < 0 and high > 10
 
 
 def test_a_dozen_models_each_get_a_style_of_their_own():

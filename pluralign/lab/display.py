@@ -137,7 +137,9 @@ def interval_figure(
         interval_plot(ax, shown, y, labels, "_hue", hues, starred)
         for (label, place), dashes in zip(references.items(), cycle(("--", ":", "-."))):
             ax.axvline(place, color="0.3", ls=dashes, lw=1, label=label)
-        ax.set(title=textwrap.fill(str(name), 28 if across > 1 else 60), xlabel=xlabel, xlim=xlim)
+        ax.set(title=textwrap.fill(str(name), 28 if across > 1 else 60), xlabel=xlabel)
+        if xlim:
+            ax.set_xlim(xlim)
         ax.xaxis.set_tick_params(labelbottom=True)
         ax.locator_params(axis="x", nbins=5)
     for ax in axes[len(panels) :]:
