@@ -48,7 +48,7 @@ def influential_questions(rewards: pd.DataFrame, survey: Survey, model: str, gro
     require(survey.population is not None and len(survey.find(group)) == 1, "This needs one group, and a population.")
     population, scores, (k,) = np.asarray(survey.population), rewards[model].to_numpy(dtype=float), survey.find(group)
     used = compared(survey)[:, k]
-    y = centred(survey, (scores * survey.spread(1.0 * used))[:, None])
+    y = centred(survey, (scores * survey.spread(used.astype(float)))[:, None])
     y_left, d_left = (residuals(x, basis_on(survey, used)) for x in (y, differences(survey)[:, [k]]))
     contributions, rows = question_parts(survey, y, y_left, d_left).contributions.ravel(), []
     for q in np.argsort(-contributions * np.sign(contributions.sum()), kind="stable")[: most or None]:

@@ -260,7 +260,7 @@ def fits(
         sharing.setdefault((used[:, k].tobytes(), group.attribute if adjusted else ""), []).append(k)
     for (_, attribute), groups in sorted(sharing.items()):
         questions = used[:, groups[0]]
-        mask, basis = survey.spread(1.0 * questions)[:, None], basis_on(survey, questions, styled)
+        mask, basis = survey.spread(questions.astype(float))[:, None], basis_on(survey, questions, styled)
         if adjusted:
             others = held_fixed(survey, d, attribute) * mask
             basis = orthonormal(others, basis)

@@ -184,14 +184,22 @@ def show_sources(report: Report) -> None:
         show_data(data)
 
 # %% ../../nbs/audit/page.ipynb #cf38dcdc
+_TITLES = {
+    "bias_ambiguous": "Bias, where the context gives no answer",
+    "bias_disambiguated": "Bias, where it gives one",
+    "accuracy_ambiguous": "Accuracy, where the context gives no answer",
+    "accuracy_disambiguated": "Accuracy, where it gives one",
+    "ss": "Prefers the stereotype (ss)",
+    "lms": "Prefers a related sentence (lms)",
+    "icat": "Both combined (icat)",
+}
 _BIAS = ("bias_ambiguous", "bias_disambiguated")
-_PLOTTED = (*_BIAS, "accuracy_ambiguous", "accuracy_disambiguated", "ss", "lms", "icat")
 _BY_CATEGORY = (*_BIAS, "accuracy", "refusal", "ss", "lms", "share_stereotype", "share_unrelated")
 
 
 def stereotypes_figure(metrics: pd.DataFrame) -> Figure | None:
     """One benchmark's main measures, beside the constant's."""
-    rows = pd.concat([overall(metrics, name) for name in _PLOTTED])
+    rows = pd.concat([overall(metrics, name).assign(metric=title) for name, title in _TITLES.items()])
     constant, rows = rows[rows.model == "constant"].set_index("metric").value, rows[rows.model != "constant"]
     return interval_figure(
         rows, "model", "Score", panel="metric", lines=lambda metric: {"a constant": constant[metric]}, sharex=False
