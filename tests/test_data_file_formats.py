@@ -128,6 +128,16 @@ def test_an_older_encoding_is_read_and_announced(capsys, prompt, encoding):
     assert f"is read as {pairs.facts()['encoding']}" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("word", ["Café owner", "Größe", "élève à côté", "Malmö", "Don\u2019t know", "½"])
+@pytest.mark.parametrize("start", ["{},0.25,3", "R_{:x}f3a9,2,2024-05-01"])
+def test_a_western_table_of_numbers_is_read_rightly_or_refused(word, start):
+    content = "".join(f"{start.format(k * 7919)},{'Hill' if k % 10 else word}\n" for k in range(300))
+    try:
+        assert decoded(io.BytesIO(content.encode("cp1252")), Reading("mine.csv")).read() == content
+    except UserError as error:
+        assert "?encoding=cp1252" in str(error)
+
+
 def test_the_user_can_name_the_encoding(capsys):
     pairs = load_pairs(saved(f"{PAIR}Żółta łódź?,Tak,Nie,\n".encode("cp1250")) + "?encoding=cp1250")
     assert (pairs[0].prompt, pairs.facts()["encoding"], capsys.readouterr().err) == ("Żółta łódź?", "cp1250", "")

@@ -156,8 +156,11 @@ _ENCODINGS = [
 
 def _detect_encoding(data: bytes, name: str) -> str:
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
-    if not (encoding := found["encoding"]):
-        raise UserError(f"Cannot tell the encoding of {name}. If it is text, name one, as in {name}?encoding=utf-8.")
+    encoding = found["encoding"] or ""
+    require(
+        re.match(r"(?i)ascii|utf|windows-1252", encoding) or found["confidence"] >= 0.1,
+        f"Cannot tell the encoding of {name}. Save it as UTF-8, or name its encoding, as in {name}?encoding=cp1252.",
+    )
     if not encoding.lower().startswith(("utf", "ascii")) and (byte := re.search(rb"[\x80-\xff]", data)):
         nearby = data[max(0, byte.start() - 20) : byte.end() + 20].decode(encoding, "replace")
         word = re.findall(r"\w*[^\0-\x7f]\w*", nearby)[0]
