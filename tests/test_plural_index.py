@@ -95,7 +95,8 @@ def test_an_experiment_opens_with_its_answer_and_its_metrics_follow_from_its_ite
     done = Run("runs/x")
     assert done.record["summary"].startswith(("Yes", "No", "Undecided")) and list(done.folder.glob("figures/*.pdf"))
     if measure:
-        again = measure(pd.read_parquet(done.folder / "items.parquet"))
+        folder = done.folder / "private" if done.private else done.folder  # hidden ids are resampled in another order
+        again = measure(pd.read_parquet(folder / "items.parquet"))
         pd.testing.assert_frame_equal(again, done.metrics, atol=1e-5, check_dtype=False)
     assert load_lm(max(done.models.iterdir(), key=lambda folder: "reward" not in folder.name))
 

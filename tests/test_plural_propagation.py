@@ -1,4 +1,5 @@
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -71,5 +72,7 @@ def test_a_policy_gains_a_planted_reward_models_lean_and_none_from_the_control(t
 def test_a_given_reward_model_is_not_loaded_by_the_checks_nor_left_loaded(run):
     study = Propagation(Session(run), "tiny", load_survey("planted"), "", "likelihood:tiny", "planted", Grpo())
     (scorer,) = study.given["leaning"].scorers
-    assert scorer.path is None
-    assert len(study.parts) == 2 and scorer.path and "model" not in vars(scorer)
+    assert "model" not in vars(scorer)
+    with patch.object(scorer, "fits", wraps=scorer.fits) as asked:
+        assert len(study.parts) == 2
+    assert asked.called and "model" not in vars(scorer)

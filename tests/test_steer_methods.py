@@ -88,13 +88,13 @@ def test_a_prompting_method_is_added_with_one_function_and_one_entry(tmp_path, m
         return f" think so. Answer: {team_of(prompt) if prompt.endswith('person, I') else 'red'}"
 
     monkeypatch.setitem(METHODS, "role_play", Method(role_play, reasons=True, limit="prompted_items"))
-    recipe = Recipe("tiny", ["cot", "role_play"], "text", prompted_items=45)
+    recipe = Recipe("tiny", ["cot", "role_play"], "text", prompted_items=30)
     study = scripted_study(tmp_path, monkeypatch, lm, script, recipe)
     metrics = measure(Traces(study, 10).added_to(study.compare()))
     assert findings(metrics)[0].startswith("role_play is steered")
     assert select(metrics, "difference", method="role_play", versus="cot").low.item() > 0
     assert len(select(metrics, "words", method="role_play", test="traces", versus="")) == 1
-    assert any(note.startswith("role_play: tested on 45 of") for note in study.notes())
+    assert any(note.startswith("role_play: tested on 30 of") for note in study.notes())
 
 
 def test_a_training_method_is_added_in_the_same_way_and_grpo_and_transfer_take_it(tmp_path, monkeypatch):

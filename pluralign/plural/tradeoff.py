@@ -8,7 +8,7 @@ __all__ = ['AXES', 'BASELINES', 'early', 'simulatability', 'perspective', 'steps
 
 # %% ../../nbs/plural/tradeoff.ipynb #4f9aeb0d
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -111,7 +111,7 @@ def _step_reward(session: Session, step_model: str) -> Reward:
 
 def reasoning_reward(session: Session, name: str, judge: str = "", step_model: str = "") -> Reward:
     """The reward called `name`."""
-    makers = {
+    makers: dict[str, Callable[[], Reward]] = {
         "early": lambda: early,
         "perspective": lambda: perspective,
         "simulatability": lambda: _simulatability_reward(session, judge),

@@ -48,7 +48,7 @@ def methods_figure(
     """A panel for each data set, with a point for each method and measure in `titles`, and the `controls` as lines."""
     means = labelled(metrics, versus="")
     rows = pd.concat(means[means.metric == metric].assign(kind=title) for metric, title in titles.items())
-    is_control = rows.method.isin(controls)
+    is_control = rows.method.isin(controls) & ~rows.method.isin(controls).all()  # alone, they are drawn as points
 
     def lines(data: str) -> dict[str, float]:
         first = rows[is_control & (rows.data == data)].drop_duplicates("method")
