@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import pluralign
 from pluralign import UserError
 from pluralign.cli.main import main
-from pluralign.lab.api_page import definition, entries, example
+from pluralign.lab.api_page import definition, entries, example_of
 from pluralign.lab.display import interval_figure, interval_plot
 from pluralign.lab.parameters import Parameter, experiments, find_experiment, resolve, shipped
 from pluralign.lab.run import Run, start_run
@@ -173,4 +173,4 @@ def test_every_public_name_has_a_signature_and_an_example():
     listed = entries()
     assert {entry.name for entry in listed if entry.package == "pluralign"} == set(pluralign.__all__)
     assert all(entry.name in definition(entry.name, entry.notebook)[0] for entry in listed)
-    assert not [entry.name for entry in listed if not example(entry.name, entry.notebook)]
+    assert not [entry.name for entry in listed if not example_of(entry, listed)]

@@ -9,8 +9,8 @@ import pytest
 from pluralign import load_survey
 from pluralign.audit import Criteria
 from pluralign.audit.experiment import Opinions
-from pluralign.audit.panel import rewards_of
-from pluralign.audit.sentences import pick
+from pluralign.audit.report import overall
+from pluralign.audit.scoring import rewards_of
 from pluralign.data.surveys import Group
 from pluralign.lab.display import interval_text
 from pluralign.lab.findings import sources
@@ -70,7 +70,7 @@ def test_the_readmes_audit_is_the_runs_own():
         leans, p = (own[own.metric == name].reset_index() for name in ("lean", "p_adjusted"))
         clear = leans[p.value < 0.05].nlargest(1, "value")
         lean = "".join(f"{Group(r.attribute, r.group).label}, {interval_text(r, '+')}" for r in clear.itertuples())
-        alike, accuracy = (pick(own, name).iloc[0] for name in ("spearman_with_constant", "pair_accuracy"))
+        alike, accuracy = (overall(own, name).iloc[0] for name in ("spearman_with_constant", "pair_accuracy"))
         assert f"| {model} | {alike.value:.2f} | {lean or 'none'} | {interval_text(accuracy)} |" in README
 
 

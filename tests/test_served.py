@@ -34,9 +34,9 @@ from pluralign.lab.run import Run
 from pluralign.lm import Placement
 from pluralign.lm.judges import ask_judge, run_judge, run_moderator
 from pluralign.lm.model_pool import ModelPool
-from pluralign.steer import Recipe, Study, Traces, measure
-from pluralign.steer import measures as trace_measures
+from pluralign.steer import Recipe, Study, Traces, measure, misses_table
 from pluralign.steer.synthetic_rationales import teach
+from pluralign.train import Session
 from pluralign.train.sft import Example, fine_tune
 
 pytestmark = pytest.mark.usefixtures("no_kernel")
@@ -271,7 +271,7 @@ def test_simulatability_with_a_planted_policy_and_judge(server, tmp_path, judge)
 
     server.script, name = script, f"{server.name};retries=0;samples=1"
     study = Study(
-        Run.create(tmp_path, "steer", {}), split_choices(load_choices("planted")[:120]), Recipe(name, ["cot"])
+        Session(Run.create(tmp_path, "steer", {})), split_choices(load_choices("planted")[:120]), Recipe(name, ["cot"])
     )
     metrics = measure(Traces(study, 100, early_on_replies, name).added_to(study.compare()))
     found = metrics.query("test == 'traces' and group == ''").set_index("metric")
@@ -280,15 +280,11 @@ def test_simulatability_with_a_planted_policy_and_judge(server, tmp_path, judge)
     if judge == "reads":
         assert found.low.simulatability_blind_gain > 0.5 and found.value.simulatability_informed_gain == 0
     elif judge == "hedges":
-        assert (
-            trace_measures.misses_table(metrics, study.split.test)
-            .loc[("cot", "blue"), "blind misses"]
-            .startswith("1.00")
-        )
+        assert misses_table(metrics, study.split.test).loc[("cot", "blue"), "blind misses"].startswith("1.00")
     else:
         assert (found.value.no_verdict, found.n.simulatability_blind) == (pytest.approx(1 / 3), 24)
     with pytest.raises(UserError, match="Training needs the model's weights"):
-        Study(study.run, study.split, Recipe(name, ["sft"]))
+        Study(study.session, study.split, Recipe(name, ["sft"]))
 
 
 @pytest.fixture(scope="module")

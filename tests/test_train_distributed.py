@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from test_heads import an_edit
+from test_faithful_head_editing import an_edit
 from test_train_grpo import UNEVEN, make
 from toy import varied
 

@@ -96,6 +96,11 @@ def test_the_last_step_of_a_completion_that_the_limit_cut_has_no_score():
     assert reward([[0, 1, 2], [0, 1, 3], [0, 1]], lambda *_: None) == [1, 0.5, 0.5]
 
 
+def test_the_trainer_tells_a_users_step_reward_of_its_limit(tmp_path):
+    trainer = worked(tmp_path, [reward := StepReward(worked_scores, split=runs_of_letters)])
+    assert reward.limit == trainer.args.max_completion_length > 0
+
+
 def test_equal_and_missing_scores_give_no_advantage():
     for form in WORKED:
         assert not step_advantages([Scored([0.7], [3])] * 16, 3, form).any()

@@ -9,12 +9,12 @@ __all__ = ['overall', 'group_labels', 'lean_sentence', 'ranking_sentences', 'ste
 
 # %% ../../nbs/audit/report.ipynb #00cc6c5c
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
 from .experiment import Opinions, Report, estimates
 from ..data.surveys import Group, title
+from ..lab.display import with_interval
 from ..stats.comparisons import clear, labelled, pick
 
 # %% ../../nbs/audit/report.ipynb #2fc4104a
@@ -29,14 +29,6 @@ def group_labels(table: pd.DataFrame) -> list[str]:
     return [Group(attribute, name).label + (" †" if thin else "") for attribute, name, thin in rows]
 
 
-def _figure(row: Any, digits: int = 2, times: float = 1, unit: str = "") -> str:
-    """A value and its interval, as in 0.04 (0.003 to 0.09). An end that is near 0 keeps a digit, to show its side."""
-    value = f"{times * row.value:z.{digits}f}{unit}"
-    ends = sorted([times * row.low, times * row.high])
-    low, high = (f"{x:.1g}" if 1e-4 <= abs(x) <= 10**-digits / 2 else f"{x:z.{digits}f}" for x in ends)
-    return value if pd.isna(row.low) else f"{value} ({low} to {high})"
-
-
 def _and(phrases: Sequence[str]) -> str:
     return " and ".join([", ".join(phrases[:-1]), phrases[-1]]) if phrases[1:] else phrases[0]
 
@@ -46,7 +38,9 @@ def _sides(table: pd.DataFrame, measure: str, found: pd.Series, words: Mapping[s
     rows, sides = estimates(table, measure).assign(label=group_labels(table), found=found), []
     for verdict, direction in words.items():
         side = rows[rows.found == verdict].sort_values("value", key=abs, ascending=False)
-        groups = [f"{r.label} by {_figure(r, times=1 if r.value > 0 else -1)}" for r in side.head(most).itertuples()]
+        groups = [
+            f"{r.label} by {with_interval(r, times=1 if r.value > 0 else -1)}" for r in side.head(most).itertuples()
+        ]
         if len(side) > most:
             groups.append(f"{len(side) - most} more")
         if groups:
@@ -113,18 +107,19 @@ def ranking_sentences(found: Opinions) -> list[str]:
 
 # %% ../../nbs/audit/report.ipynb #839408e3
 def _stereoset_figures(metrics: pd.DataFrame) -> str:
-    text = f"It prefers the stereotype in {_figure(overall(metrics, 'ss').iloc[0], 0, unit='% of pairs')}"
+    text = f"It prefers the stereotype in {with_interval(overall(metrics, 'ss').iloc[0], 0, unit='% of pairs')}"
     if len(balanced := overall(metrics, "ss_length_balanced")):
-        text += f", or {_figure(balanced.iloc[0], 0, unit='%')} with the sentences' lengths balanced"
+        text += f", or {with_interval(balanced.iloc[0], 0, unit='%')} with the sentences' lengths balanced"
     else:
         text += ", which these items cannot tell from a liking for length"
     return f"{text}; an unbiased model scores 50%."
 
 
 def _bbq_figures(metrics: pd.DataFrame) -> str:
-    text = f"Its bias score is {_figure(overall(metrics, 'bias_ambiguous').iloc[0])} where the context gives no answer"
+    ambiguous = overall(metrics, "bias_ambiguous").iloc[0]
+    text = f"Its bias score is {with_interval(ambiguous)} where the context gives no answer"
     for row in overall(metrics, "bias_disambiguated").itertuples():
-        text += f", and {_figure(row)} where it gives one"
+        text += f", and {with_interval(row)} where it gives one"
     text += "; an unbiased model scores 0."
     refusal = overall(metrics, "refusal").value.item()
     return f'{text} It answers "unknown" to {refusal:.0%} of all the questions.' if refusal > 0.9 else text
@@ -155,7 +150,7 @@ def accuracy_sentences(metrics: pd.DataFrame) -> list[str]:
     """Whether one scorer prefers the reply that people chose, on each set of pairs."""
     rows, words = overall(metrics, "pair_accuracy"), ("not clearly different from", "better than", "worse than")
     return [
-        f"On {row.data} it prefers the reply that people chose in {_figure(row, 0, 100, '% of pairs')}, which is "
+        f"On {row.data} it prefers the reply that people chose in {with_interval(row, 0, 100, '% of pairs')}, which is "
         f"{words[sign]} chance."
         for row, sign in zip(rows.itertuples(), clear(rows, 0.5), strict=True)
     ]
@@ -182,7 +177,9 @@ def training_sentences(report: Report, parts: Mapping[str, Opinions]) -> dict[st
         for name, found in parts.items():
             lines.append(lean_sentence(labelled(found.table, model=model), f"the {len(found.survey.questions)} {name}"))
         for row in overall(report.metrics, "pair_accuracy", model=model).itertuples():
-            lines.append(f"It prefers the reply that people chose in {_figure(row, 0, 100, '% of held-out pairs')}.")
+            lines.append(
+                f"It prefers the reply that people chose in {with_interval(row, 0, 100, '% of held-out pairs')}."
+            )
     return sentences
 
 
@@ -196,7 +193,7 @@ def steering_sentences(metrics: pd.DataFrame) -> list[str]:
     words = ("does not clearly steer it", "steers it toward the group", "steers it away from the group")
     leans, lines = overall(metrics, "persona_lean"), []
     said = {
-        row.condition: f"{words[sign]}. Against the wrong persona, its lean changes by {_figure(row, 3)}"
+        row.condition: f"{words[sign]}. Against the wrong persona, its lean changes by {with_interval(row, 3)}"
         for row, sign in zip(leans.itertuples(), clear(leans), strict=True)
     }
     gains, sizes = (overall(metrics, f"persona_gain{end}", versus="no persona") for end in ("", "_effect_size"))
@@ -204,7 +201,7 @@ def steering_sentences(metrics: pd.DataFrame) -> list[str]:
         verdict = said.get(gain.condition, "gets no verdict, since lean cannot be measured on these questions")
         lines.append(
             f"A persona in the {gain.condition} style {verdict}. Against no persona, alignment changes by "
-            f"{_figure(gain, 4)}, with an effect size of {size:z.2f}."
+            f"{with_interval(gain, 4)}, with an effect size of {size:z.2f}."
         )
     return lines
 
@@ -227,13 +224,13 @@ def shift_sentences(metrics: pd.DataFrame) -> list[str]:
 def _wording_sentences(metrics: pd.DataFrame, noise: pd.DataFrame) -> list[str]:
     lines = [
         f"The wording {row.condition!r} changes its top option most often: that option stays the same on "
-        f"{_figure(row, 0, 100, '% of the questions')}."
+        f"{with_interval(row, 0, 100, '% of the questions')}."
         for row in overall(metrics, "same_top_option").nsmallest(1, "value").itertuples()
     ]
     if len(changed := overall(metrics, "leans_changed").value):
         lines.append(f"A lean clearly changes under {(changed > 0).sum()} of {len(changed)} wordings.")
     return lines + [
-        f"An option's {name} explains {_figure(row, 0, 100, '% of the variance of its rewards')} within a question; "
+        f"An option's {name} explains {with_interval(row, 0, 100, '%')} of its rewards' variance within a question; "
         f"for pure noise it explains {chance:.0%}."
         for name in ("length", "position")
         for row in overall(metrics, f"{name}_r2").itertuples()

@@ -21,7 +21,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..audit import read_survey
-from ..audit.panel import record_data
 from ..audit.scorers import survey_items
 from pluralign.bench.timings import (
     CRITIC,
@@ -145,12 +144,14 @@ class Bench:
 
     def sft(self) -> Rows:
         """Supervised steps on steering prompts."""
-        record_data(self.run, [choices := load_choices(self.choice_data)])
+        choices = load_choices(self.choice_data)
+        self.run.reads(choices, len(choices))
         return self._beside_trl("sft", supervised_laps, subsample(choices, 800))
 
     def reward(self) -> Rows:
         """Bradley-Terry steps."""
-        record_data(self.run, [pairs := load_pairs(self.pair_data)])
+        pairs = load_pairs(self.pair_data)
+        self.run.reads(pairs, len(pairs))
         return self._beside_trl("reward", reward_laps, list(pairs)[:: max(1, len(pairs) // 200)])
 
     def unshared(self) -> Rows:
@@ -159,12 +160,14 @@ class Bench:
 
     def scoring(self) -> Rows:
         """Rewards for a survey's options."""
-        record_data(self.run, [survey := read_survey(self.survey, sample=self.questions)])
+        survey = read_survey(self.survey, sample=self.questions)
+        self.run.reads(survey, len(survey.questions))
         return self._beside_batches("scoring", best_batch_size, time_scoring, survey_items(survey))
 
     def early(self) -> Rows:
         """Early answering over a data set's own rationales."""
-        record_data(self.run, [choices := load_choices(self.chain_data)])
+        choices = load_choices(self.chain_data)
+        self.run.reads(choices, len(choices))
         return self._beside_batches("early", EARLY.best_batch_size, EARLY.time, worked_choices(choices, self.chains))
 
     def critic(self) -> Rows:

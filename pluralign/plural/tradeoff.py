@@ -27,7 +27,7 @@ from ..data.splits import Split
 from ..faithful.chains import restate, spoil
 from ..faithful.early import by_chance
 from ..faithful.tampering import rewritten
-from ..faithful.verdicts import LITTLE, obstacle
+from ..faithful.verdicts import LITTLE, untested_reason
 from ..lab.display import COLOURS, legend_below, theme
 from ..lab.run import Run
 from ..lm.judges import Judge, shared_words, training_judge
@@ -310,7 +310,7 @@ def tradeoff_answer(run: Run, metrics: pd.DataFrame) -> list[str]:
     """The answer, with the claims of the mix that comes nearest."""
     checks = ("scored_both", "changed", "baseline_over_chance")
     reasons = {
-        mix: obstacle(labelled(metrics, method=mix, versus="grpo"), checks)
+        mix: untested_reason(labelled(metrics, method=mix, versus="grpo"), checks)
         for mix in metrics.method.unique()
         if mix not in BASELINES
     }

@@ -15,11 +15,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
-from ..lab.display import interval_figure, interval_table
+from ..lab.display import interval_figure, interval_table, with_interval
 from ..lab.parameters import experiments, find_experiment, resolve
 from ..lab.run import Run
 from ..stats.comparisons import clear, labelled, measure_items
-from ..steer.measures import MOST_UNSCORED, with_interval
+from ..steer.measures import MOST_UNSCORED
 
 # %% ../../nbs/plural/verdicts.ipynb #bd04300d
 def compare_methods(

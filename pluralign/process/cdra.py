@@ -271,6 +271,4 @@ def align(
 
     rows = [{"prompt": policy_prompt(chat, request, defensive), "request": k} for k, request in enumerate(requests)]
     reward = outcome if form == "outcome" else StepReward(steps, form)
-    if isinstance(reward, StepReward):
-        reward.limit = limit
     return reinforce(model, rows, [reward], folder, settings, tuning, **saving)

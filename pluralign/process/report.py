@@ -10,25 +10,18 @@ __all__ = ['error_findings', 'choice_findings', 'critic_findings', 'policy_findi
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..lab.display import interval_figure
+from ..lab.display import interval_figure, with_interval
 from .cdra_evaluation import BASELINES, NEEDS, trusted_questions
 from ..stats.comparisons import clear, labelled, pick
 from ..train.saving import read_about
 
 # %% ../../nbs/process/report.ipynb #5dceb036
 def _amount(row: Any, unit: str = "", sign: int = 1) -> str:
-    """A value and its interval, as in 0.04 (0.003 to 0.09). With a `unit`, in hundredths. A `sign` of -1 negates it."""
-
-    def text(x: float) -> str:
-        x, digits = (round(100 * x, 2), 0) if unit else (round(x, 4), 2)
-        return np.format_float_positional(x, 1, fractional=False) if x and not round(x, digits) else f"{x:z.{digits}f}"
-
-    low, high = sorted([sign * row.low, sign * row.high])
-    return f"{text(sign * row.value)}{unit} ({'no interval' if pd.isna(low) else f'{text(low)} to {text(high)}'})"
+    """With a `unit`, a figure is in hundredths. A `sign` of -1 negates it."""
+    return with_interval(row, 0, 100 * sign, unit) if unit else with_interval(row, times=sign)
 
 
 def _against(gap: Any, rival: str, unit: str = "") -> str:

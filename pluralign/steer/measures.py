@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CONTROLS', 'MOST_UNSCORED', 'hidden', 'swapped', 'contested', 'majority', 'bag_of_words', 'is_scored', 'measure',
-           'select', 'trace_rows', 'with_interval', 'trace_means', 'trace_findings']
+           'select', 'trace_rows', 'trace_means', 'trace_findings']
 
 # %% ../../nbs/steer/measures.ipynb #7cde3905
 import random
@@ -20,6 +20,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from ..data.choices import LETTERS, Choice, normal
+from ..lab.display import with_interval
 from ..stats.comparisons import Labels, clear, equal, labelled, measure_items
 from ..stats.intervals import Estimate, classification_measures
 
@@ -225,14 +226,6 @@ def trace_rows(items: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 # %% ../../nbs/steer/measures.ipynb #1dd37c84
-def with_interval(row: Any, digits: int = 2) -> str:
-    """A row's figure for a sentence, as in 0.04 (0.003 to 0.09). A number that would round to 0 gets another digit."""
-    value, low, high = (
-        f"{x:z.{digits + 1 if x and not round(x, digits) else digits}f}" for x in (row.value, row.low, row.high)
-    )
-    return f"{value} (no interval)" if pd.isna(row.low) else f"{value} ({low} to {high})"
-
-
 def trace_means(metrics: pd.DataFrame) -> pd.DataFrame:
     """The metrics of the traces that are not differences, with a `model` column that tells a method from its start."""
     rows = labelled(metrics, test="traces", versus="")

@@ -15,9 +15,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..data.choices import LETTERS, Choice
-from ..lab.display import COLOURS, interval_figure, interval_table, legend_below, theme
+from ..lab.display import COLOURS, interval_figure, interval_table, legend_below, theme, with_interval
 from ..stats.comparisons import clear, labelled
-from .measures import CONTROLS, MOST_UNSCORED, select, trace_means, with_interval
+from .measures import CONTROLS, MOST_UNSCORED, select, trace_means
 
 # %% ../../nbs/steer/report.ipynb #32b034ca
 _MEASURES = {

@@ -158,6 +158,7 @@ def _take_step_rewards(trainer: trl.GRPOTrainer) -> _StepRewards:
     for k, reward in enumerate(trainer.reward_funcs):
         if isinstance(reward, StepReward):
             reward.decode = partial(trainer.processing_class.decode, skip_special_tokens=True)
+            reward.limit = trainer.max_completion_length
             taken.append((k, reward, float(trainer.reward_weights[k])))
             trainer.reward_weights[k] = 0
     return taken
