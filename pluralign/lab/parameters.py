@@ -10,14 +10,13 @@ import ast
 import configparser
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import yaml
 from IPython.core.inputtransformer2 import TransformerManager
 
@@ -109,9 +108,15 @@ def _parameters(source: str) -> dict[str, Parameter]:
     return found
 
 
+def _cells(path: Path, kinds: Collection[str] = ("markdown", "code")) -> list[tuple[list[str], str]]:
+    """Each cell's tags and source."""
+    cells = [cell for cell in read_json(path)["cells"] if cell["cell_type"] in kinds]
+    return [(cell["metadata"].get("tags", []), "".join(cell["source"])) for cell in cells]
+
+
 def _read(path: Path) -> Experiment:
     try:
-        cells = [(cell["metadata"].get("tags", []), "".join(cell["source"])) for cell in read_json(path)["cells"]]
+        cells = _cells(path)
         parameters = _parameters("\n".join(source for tags, source in cells if "parameters" in tags))
     except (ValueError, KeyError, SyntaxError) as error:
         raise UserError(f"{path.name} is not a notebook whose `parameters` cell holds plain values: {error}") from None
@@ -174,8 +179,7 @@ class OpenNotebook:
     """An experiment that is running with its parameters in `namespace`."""
 
     def __init__(self, experiment: Experiment, namespace: Mapping[str, Any]) -> None:
-        cells = nbformat.read(experiment.path, as_version=4).cells
-        code = [c.source for c in cells if c.cell_type == "code" and "parameters" not in c.metadata.get("tags", [])]
+        code = [source for tags, source in _cells(experiment.path, ["code"]) if "parameters" not in tags]
         reused = set[str]().union(*(_names(source, ast.Store) for source in code))  # as in `data = load(data)`
         self.experiment, self.namespace = experiment, namespace
         self.watched = [name for name in experiment.parameters if name in namespace and name not in reused]
