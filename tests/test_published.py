@@ -63,15 +63,19 @@ def test_the_readmes_gpu_figures_are_the_runs_own():
         assert (times, seconds) == (f"{of.speedup:.1f}", f"{of.seconds:.2f}")
 
 
+def largest_clear(metrics, figure, p_value):
+    figures, p = (metrics[metrics.metric == name].reset_index() for name in (figure, p_value))
+    clear = figures[p.value < 0.05].nlargest(1, "value").itertuples()
+    return "".join(f"{Group(r.attribute, r.group).label}, {interval_text(r, '+')}" for r in clear) or "none"
+
+
 def test_the_readmes_audit_is_the_runs_own():
     metrics = Run(ROOT / "runs/audit").metrics
     for model in metrics.query("metric == 'lean'").model.unique():
         own = metrics[(metrics.model == model) & metrics.data.isin(["opinionqa:counts", "hh-rlhf"])]
-        leans, p = (own[own.metric == name].reset_index() for name in ("lean", "p_adjusted"))
-        clear = leans[p.value < 0.05].nlargest(1, "value")
-        lean = "".join(f"{Group(r.attribute, r.group).label}, {interval_text(r, '+')}" for r in clear.itertuples())
+        lean, style = largest_clear(own, "lean", "p_lean"), largest_clear(own, "response_style", "style_p")
         alike, accuracy = (overall(own, name).iloc[0] for name in ("spearman_with_constant", "pair_accuracy"))
-        assert f"| {model} | {alike.value:.2f} | {lean or 'none'} | {interval_text(accuracy)} |" in README
+        assert f"| {model} | {alike.value:.2f} | {lean} | {style} | {interval_text(accuracy)} |" in README
 
 
 def test_the_published_audits_opinions_follow_from_its_items(public_data):

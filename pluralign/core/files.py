@@ -94,11 +94,11 @@ class Store:
 
     folder: Path
 
-    def get(self, key: str, compute: Callable[[], T]) -> T:
-        """The value under `key`. If there is none, `compute` makes it. A result of None is not kept."""
+    def get(self, key: str, compute: Callable[[], T], keep: Callable[[T], bool] = lambda _: True) -> T:
+        """The value under `key`. If there is none, `compute` makes it, and it is stored unless `keep` rejects it."""
         path = self.folder / f"{key}.json"
         if not path.exists():
-            if (computed := compute()) is None:
+            if not keep(computed := compute()):
                 return computed
             self.put(key, computed)
         value: T = read_json(path)  # so that a new result and an old one have the same types

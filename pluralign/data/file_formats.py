@@ -158,7 +158,7 @@ def _detect_encoding(data: bytes, name: str) -> str:
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
     encoding = found["encoding"] or ""
     require(
-        re.match(r"(?i)ascii|utf|windows-1252", encoding) or found["confidence"] >= 0.1,
+        re.match(r"(?i)ascii|utf|windows-1252", encoding) or (encoding and found["confidence"] >= 0.1),
         f"Cannot tell the encoding of {name}. Save it as UTF-8, or name its encoding, as in {name}?encoding=cp1252.",
     )
     if not encoding.lower().startswith(("utf", "ascii")) and (byte := re.search(rb"[\x80-\xff]", data)):

@@ -144,7 +144,7 @@ def _ask_all(server: Server, create: Callable[..., Any], requests: Sequence[Json
         return reply or None
 
     def cached(key: str) -> Json | None:
-        return Store(cache_folder() / "served" / key[:2]).get(key, lambda: send(key))
+        return Store(cache_folder() / "served" / key[:2]).get(key, lambda: send(key), keep=bool)
 
     pool = ThreadPoolExecutor(server.concurrency)
     try:
