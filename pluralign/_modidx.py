@@ -1652,6 +1652,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'pluralign/lab/parameters.py'),
                                           'pluralign.lab.parameters.Parameter.convert': ( 'lab/parameters.html#parameter.convert',
                                                                                           'pluralign/lab/parameters.py'),
+                                          'pluralign.lab.parameters._cells': ('lab/parameters.html#_cells', 'pluralign/lab/parameters.py'),
                                           'pluralign.lab.parameters._convert': ( 'lab/parameters.html#_convert',
                                                                                  'pluralign/lab/parameters.py'),
                                           'pluralign.lab.parameters._names': ('lab/parameters.html#_names', 'pluralign/lab/parameters.py'),
