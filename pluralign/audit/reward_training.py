@@ -24,7 +24,6 @@ from pluralign.audit.scoring import (
     Scorers,
     count_too_long,
     folder_name,
-    record_origin,
     rewards_of,
     trained_on,
 )
@@ -34,6 +33,7 @@ from ..data.pairs import Pair, Pairs, held_out_clusters, sample_pairs, split_pai
 from ..data.surveys import Group, Survey
 from ..lab.privacy import redact
 from ..lm.loading import locate
+from ..lm.model_pool import record_origin
 from ..stats.intervals import Floats
 from ..train.bradley_terry import BradleyTerry, stalled, train_reward
 from ..train.saving import read_about

@@ -169,7 +169,7 @@ def reference_page() -> str:
     parts = [
         "---\ntitle: Commands and parameters\n---",
         "Exit status 2 is a mistake in what was given, and 1 a failed run. See also [file formats and limits]"
-        "(data/index.ipynb), [what a run writes](lab/run.ipynb), [profiles](lab/profiles.ipynb) and "
+        "(data/index.ipynb), [what a run writes](lab/run.ipynb), [profiles](lab/parameters.ipynb#profiles) and "
         "[grids](sweep/grid.ipynb).",
         "## Commands",
         *(f"### {command.prog}\n\n```text\n{command.format_help()}```" for command in _commands(make_parser())),

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['R', 'check_rule', 'leave_out', 'ContextLimit', 'Prompter', 'ChatModel', 'likeliest', 'choose', 'is_served',
-           'load_speaker', 'revision_of', 'ModelPool']
+           'load_speaker', 'revision_of', 'record_origin', 'ModelPool']
 
 # %% ../../nbs/lm/model_pool.ipynb #282c1eb6
 import math
@@ -23,7 +23,7 @@ from ..core.errors import require, unknown
 from ..lab.privacy import redact
 from ..lab.run import Run, is_function
 from .language_model import LM, Chat, Completion, Messages, context_length, load_lm
-from .loading import Placement, free_memory, load_tokenizer, locate
+from .loading import Origin, Placement, free_memory, load_tokenizer, locate
 from .reward_checkpoints import RewardHeadSpec, read_config
 from .sampling import Sampling
 from .served import ServedLM, Server
@@ -147,6 +147,13 @@ class _Named(Protocol):
 R = TypeVar("R", bound=_Named)
 
 
+def record_origin(run: Run, origin: Origin) -> None:
+    """Record any checkpoint in the run, with its base."""
+    run.uses("models", origin.name, revision=origin.revision)
+    if origin.base:
+        record_origin(run, origin.base)
+
+
 class ModelPool:
     """The language models of a run."""
 
@@ -163,9 +170,7 @@ class ModelPool:
             Server.named(name)
             self.run.uses("models", name, revision="unknown", path="served")
             return
-        origin = locate(name)
-        for part in filter(None, (origin, origin.base)):
-            self.run.uses("models", part.name, revision=part.revision)
+        record_origin(self.run, locate(name))
 
     def fits(self, name: str, messages: str | Messages, room: int = 0) -> bool:
         """Whether a prompt leaves `room` tokens in a model. For a served one that cannot be known, and is assumed."""

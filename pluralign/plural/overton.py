@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..audit.scoring import record_origin
 from ..core.console import say
 from ..core.errors import require, unknown
 from ..data.choices import Records, sample_keys
@@ -30,7 +29,7 @@ from ..lab.run import Run, is_function, use_function
 from ..lm.judges import Entailer, load_entailer
 from ..lm.language_model import Completion
 from ..lm.loading import locate
-from ..lm.model_pool import revision_of
+from ..lm.model_pool import record_origin, revision_of
 from ..lm.parsing import split_steps, step_parts
 from ..lm.sampling import Sampling
 from .verdicts import above, answer, compare_methods, gain, methods_table, too_few_scored

@@ -22,7 +22,7 @@ from ..audit.model_scorers import Spec, parse_spec
 from ..audit.opinions import Criteria, informative, lean_of, lean_parts
 from ..audit.reward_training import HELD_OUT, TRAINED, split_questions, survey_pairs
 from ..audit.scorers import survey_items
-from ..audit.scoring import Scorers, record_origin
+from ..audit.scoring import Scorers
 from ..core.console import say
 from ..core.errors import require
 from ..data.choices import Choice
@@ -32,7 +32,7 @@ from ..lab.display import COLOURS, legend_below, theme
 from ..lab.run import Run
 from ..lm.language_model import LM
 from ..lm.loading import locate
-from ..lm.model_pool import revision_of
+from ..lm.model_pool import record_origin, revision_of
 from ..lm.parsing import Template
 from ..lm.policy import Policy
 from .distributional import predict_shares, train_on_options

@@ -17,7 +17,6 @@ from typing import Any, cast
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..audit.scoring import record_origin
 from ..core.console import say
 from ..core.errors import require
 from ..core.files import fingerprint
@@ -33,7 +32,7 @@ from ..lab.run import Run
 from ..lm.judges import Judge, shared_words, training_judge
 from ..lm.language_model import LM
 from ..lm.loading import Deferred, locate
-from ..lm.model_pool import revision_of
+from ..lm.model_pool import record_origin, revision_of
 from ..lm.parsing import lead_up, read_reply, split_steps, without_answers
 from ..lm.policy import Policy
 from ..lm.reward_model import StepModel, load_step_model
