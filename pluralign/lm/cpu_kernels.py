@@ -6,9 +6,11 @@
 __all__ = ['Adapter', 'fast_linears']
 
 # %% ../../nbs/lm/cpu_kernels.ipynb #e53a2ff7
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,11 +22,26 @@ Adapter = tuple[Tensor, Tensor, float]  # A, B and s
 _THIN = range(4, 49)  # rows
 
 
+@cache
+def _is_amd() -> bool:
+    info = Path("/proc/cpuinfo")
+    return "AuthenticAMD" in (info.read_text() if info.exists() else platform.processor())
+
+
+def _suits_onednn(rows: int) -> bool:
+    mkldnn = torch.backends.mkldnn
+    return bool(rows < 16 and torch.get_num_threads() > 1 and _is_amd() and mkldnn.is_available() and mkldnn.enabled)
+
+
 def _linear(weight: Tensor, bias: Tensor | None, adapters: list[Adapter], x: Tensor) -> Tensor:
     rows = x.reshape(-1, x.shape[-1])
     if torch.is_autocast_enabled("cpu") or not len(rows):
         y = nn.functional.linear(rows, weight, bias)
         y = sum((s * (rows @ a.T) @ b.T for a, b, s in adapters), y)
+    elif not torch.is_grad_enabled() and _suits_onednn(len(rows)):
+        y = torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
+        for a, b, s in adapters:
+            y.addmm_(rows @ a.T, b.T, alpha=s)
     elif not torch.is_grad_enabled() and len(rows) in _THIN:
         columns = rows.T.contiguous()
         y = weight @ columns if bias is None else torch.addmm(bias[:, None], weight, columns)
