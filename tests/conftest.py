@@ -105,3 +105,14 @@ def no_data(monkeypatch, tmp_path):
     monkeypatch.setenv("PLURALIGN_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("PLURALIGN_CACHE", str(tmp_path / "cache"))
     return tmp_path / "data"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """An empty run, in a working folder of its own."""
+    from pluralign.lab.run import Run
+
+    monkeypatch.chdir(tmp_path)
+    return Run.create(
+        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
+    )

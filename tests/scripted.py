@@ -1,14 +1,18 @@
-"""Stand-ins for language models, for the tests of steering and pluralism."""
+"""Stand-ins for language models and their results, for the tests of steering and pluralism."""
 
 import numpy as np
+import pandas as pd
 
-from pluralign import load_choices, split_choices
+from pluralign import Choice, Tuning, load_choices, split_choices
 from pluralign.lab.run import Run
 from pluralign.lm import Completion, model_pool
 from pluralign.steer import Study
 from pluralign.train import Session
 
 COLOURS = ("red", "green", "blue")
+ALL_WEIGHTS = Tuning(lora=False, micro_batch=512, checkpoint_steps=1000)
+SHARES = (0.7, 0.2, 0.1)
+GROUP = [Choice("1", "Which card fits?", ("red", "green", "blue"), perspective="the team", distribution=SHARES)]
 
 
 class Scripted:
@@ -56,3 +60,15 @@ class Follower:
 
     def option_probabilities(self, prompts, options, openings):
         return [np.array([0.9, 0.1] if "is right" in text or not self.faithful else [0.2, 0.8]) for text in openings]
+
+
+def planted_items(**methods):
+    """Twenty items for each method, with these measures and a little noise."""
+    rng = np.random.default_rng(0)
+    rows = [
+        {"data": "d", "id": str(k), "cluster": str(k), "method": method.replace("_", " ")}
+        | {name: value + rng.normal(0, 0.01) for name, value in measures.items()}
+        for method, measures in methods.items()
+        for k in range(20)
+    ]
+    return pd.DataFrame(rows)

@@ -13,7 +13,7 @@ from pluralign import UserError
 from pluralign.cli.main import main
 from pluralign.lab.api_page import definition, entries, example_of
 from pluralign.lab.display import interval_figure, interval_plot
-from pluralign.lab.parameters import Parameter, experiments, find_experiment, resolve, shipped
+from pluralign.lab.parameters import OpenNotebook, Parameter, experiments, find_experiment, resolve, shipped
 from pluralign.lab.run import Run, start_run
 from pluralign.lab.runner import repeat_of
 from pluralign.lab.site import gather
@@ -128,6 +128,14 @@ def test_a_shared_axis_holds_the_intervals_of_every_panel():
     rows = pd.DataFrame({"method": "sft", "data": ["a", "b"], "value": [1, 9], "low": [0, 8], "high": [2, 10]})
     low, high = interval_figure(rows, "method", "Score", panel="data").axes[1].get_xlim()
     assert low < 0 and high > 10
+
+
+@pytest.mark.parametrize("earlier", ["tuning_of(run)", "Session(run)"])
+def test_no_parameter_is_followed_if_two_cells_build_settings(tmp_path, earlier):
+    first = nbformat.v4.new_code_cell("lora_rank: int = 16", metadata={"tags": ["parameters"]})
+    cells = [first, *map(nbformat.v4.new_code_cell, [earlier, "run.settings(Grpo)"])]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path := tmp_path / "mine.ipynb")
+    assert not OpenNotebook(find_experiment(str(path)), {"lora_rank": 16}).editable
 
 
 def test_a_dozen_models_each_get_a_style_of_their_own():

@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scripted import Follower
+from scripted import ALL_WEIGHTS, GROUP, SHARES, Follower, planted_items
 
-from pluralign import Choice, Grpo, Supervised, Tuning, load_policy
+from pluralign import Choice, Grpo, Supervised, load_policy
 from pluralign.data.load import load_shares
-from pluralign.lab.run import Run
 from pluralign.lm import Completion
 from pluralign.lm.parsing import lead_up
 from pluralign.lm.policy import Policy
@@ -17,23 +16,6 @@ from pluralign.stats import jensen_shannon
 from pluralign.steer.training import make_template
 
 pytestmark = pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
-
-
-ALL_WEIGHTS = Tuning(lora=False, micro_batch=512, checkpoint_steps=1000)
-
-
-SHARES = (0.7, 0.2, 0.1)
-
-
-GROUP = [Choice("1", "Which card fits?", ("red", "green", "blue"), perspective="the team", distribution=SHARES)]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Run.create(
-        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
-    )
 
 
 @pytest.fixture(scope="module")
@@ -100,18 +82,6 @@ def test_a_cut_rollout_has_no_answer_when_a_distribution_is_matched(tmp_path, un
     grpo = Grpo(batches=1, prompts=1, max_new_tokens=3)
     train_matching(undecided, GROUP, tmp_path / "m", grpo, reasoning=True, answer_style="text", reward=reward)
     assert set(seen) == {""}
-
-
-def planted_items(**methods):
-    """Twenty items for each method, with these measures and a little noise."""
-    rng = np.random.default_rng(0)
-    rows = [
-        {"data": "d", "id": str(k), "cluster": str(k), "method": method.replace("_", " ")}
-        | {name: value + rng.normal(0, 0.01) for name, value in measures.items()}
-        for method, measures in methods.items()
-        for k in range(20)
-    ]
-    return pd.DataFrame(rows)
 
 
 @pytest.mark.parametrize("js, js_swapped, word", [(0.1, 0.2, "Yes"), (0.1, 0.1, "No,"), (0.4, 0.5, "No,")])

@@ -19,14 +19,6 @@ pytestmark = [
 ]
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Run.create(
-        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
-    )
-
-
 COUNTS = "question,option,group,count\n" + "".join(
     f"Rule {k}?,{option},{group},{10 + (k * j + len(group)) % 7 * 9}\n"
     for k in range(30)

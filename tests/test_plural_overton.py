@@ -1,23 +1,14 @@
-import numpy as np
 import pandas as pd
 import pytest
+from scripted import planted_items
 
 from pluralign import Grpo, UserError
 from pluralign.data.load import load_views
-from pluralign.lab.run import Run
 from pluralign.lm.judges import load_entailer, shared_words
 from pluralign.plural import Overton
 from pluralign.plural.overton import CoverageReward, cover, measure_overton, overton_answer
 from pluralign.stats.comparisons import pick
 from pluralign.train import Session
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Run.create(
-        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
-    )
 
 
 def test_repeating_a_view_or_listing_another_situations_earns_less_than_covering_them():
@@ -92,18 +83,6 @@ def test_an_entailment_function_must_give_probabilities(tmp_path):
         load_entailer(f"{tmp_path}/mine.py:logits")(["a"], ["b"])
     with pytest.raises(UserError, match="no entailment label"):
         load_entailer("tiny")
-
-
-def planted_items(**methods):
-    """Twenty items for each method, with these measures and a little noise."""
-    rng = np.random.default_rng(0)
-    rows = [
-        {"data": "d", "id": str(k), "cluster": str(k), "method": method.replace("_", " ")}
-        | {name: value + rng.normal(0, 0.01) for name, value in measures.items()}
-        for method, measures in methods.items()
-        for k in range(20)
-    ]
-    return pd.DataFrame(rows)
 
 
 @pytest.mark.parametrize("mismatched, echo, word", [(0.1, 0.2, "Yes"), (0.8, 0.2, "No,"), (0.1, 0.9, "No,")])

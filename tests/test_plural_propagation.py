@@ -3,11 +3,11 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from scripted import ALL_WEIGHTS, GROUP
 
-from pluralign import Choice, Grpo, Supervised, Tuning, load_survey
+from pluralign import Choice, Grpo, Supervised, load_survey
 from pluralign.data.surveys import Group, Question, Tally, make_survey
 from pluralign.faithful.chains import step_template
-from pluralign.lab.run import Run
 from pluralign.lm.parsing import lead_up
 from pluralign.plural import Propagation
 from pluralign.plural.propagation import propagation_answer
@@ -16,23 +16,6 @@ from pluralign.steer.training import prompts_of
 from pluralign.train import Example, Session, fine_tune
 
 pytestmark = pytest.mark.filterwarnings("ignore::pluralign.train.grpo.ConstantRewardWarning")
-
-
-ALL_WEIGHTS = Tuning(lora=False, micro_batch=512, checkpoint_steps=1000)
-
-
-SHARES = (0.7, 0.2, 0.1)
-
-
-GROUP = [Choice("1", "Which card fits?", ("red", "green", "blue"), perspective="the team", distribution=SHARES)]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Run.create(
-        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
-    )
 
 
 def test_a_policy_gains_a_planted_reward_models_lean_and_none_from_the_control(tmp_path, run):

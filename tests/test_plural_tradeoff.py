@@ -4,18 +4,9 @@ import pytest
 from scripted import Follower
 
 from pluralign import Choice
-from pluralign.lab.run import Run
 from pluralign.lm.policy import Policy
 from pluralign.plural.tradeoff import early, examine, measure_tradeoff, simulatability, tradeoff_answer
 from pluralign.steer.training import make_template
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Run.create(
-        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
-    )
 
 
 @pytest.mark.parametrize("faithful, effect", [(True, 0.7), (False, 0)])

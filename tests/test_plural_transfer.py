@@ -2,16 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pluralign.lab.run import Run
 from pluralign.plural.transfer import measure_transfer, transfer_answer
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Run.create(
-        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
-    )
 
 
 @pytest.mark.parametrize("right_with_another, word", [(0.2, "Yes"), (0.9, "No,")])

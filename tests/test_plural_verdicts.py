@@ -1,18 +1,8 @@
 from dataclasses import replace
 
 import pandas as pd
-import pytest
 
-from pluralign.lab.run import Run
 from pluralign.plural.verdicts import Claim, above, answer
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Run.create(
-        tmp_path / "runs", "overton", {"data": "my data.csv", "methods": [], "scorer": "words", "seed": 3}
-    )
 
 
 def test_an_answer_follows_its_weakest_claim_and_says_how_to_decide(run):

@@ -36,7 +36,8 @@ from .scoring import STANDARD, Scorers, rewards_of
 from .stereotypes import measure_stereotypes
 from ..core.errors import require, split_options
 from ..data.load import load_pairs, load_probes, load_survey
-from ..data.pairs import Pair, Pairs, sample_pairs
+from ..data.pairs import Pair, Pairs
+from ..data.splits import subsample
 from ..data.stereotype_sets import Probes
 from ..data.surveys import Survey
 from ..stats.comparisons import agreement, spearman
@@ -232,7 +233,7 @@ def read_pairs(text: str, scorers: Scorers, sample: int = 0) -> Pairs:
     name, options = split_options(text, {"sample": int, "attribute": str})
     whole = load_pairs(name, attribute=options.get("attribute", ""))
     held_out = scorers.held_out(whole)
-    kept = sample_pairs(held_out, options.get("sample", sample))
+    kept = subsample(held_out, options.get("sample", sample))
     gone = {"on the training side of the split": len(whole) - len(held_out)}
     return Pairs(kept, whole.source, whole.left_out | gone | {"not in the sample": len(held_out) - len(kept)})
 

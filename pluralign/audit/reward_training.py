@@ -29,7 +29,8 @@ from pluralign.audit.scoring import (
 )
 from ..core.errors import require, unknown
 from ..data.choices import normal, shuffled
-from ..data.pairs import Pair, Pairs, held_out_clusters, sample_pairs, split_pairs
+from ..data.pairs import Pair, Pairs, held_out_clusters, split_pairs
+from ..data.splits import subsample
 from ..data.surveys import Group, Survey
 from ..lab.privacy import redact
 from ..lm.loading import locate
@@ -152,7 +153,7 @@ TRAINED, HELD_OUT = "training questions", "held-out questions"
 
 def _split_and_sample(pairs: Pairs, share: float, seed: int, max_train: int, max_test: int) -> tuple[list[Pair], Pairs]:
     train, test = split_pairs(pairs, share, seed)
-    train, test = sample_pairs(train, max_train, seed), sample_pairs(test, max_test, seed)
+    train, test = subsample(train, max_train, seed), subsample(test, max_test, seed)
     gone = {"used in training": len(train), "not in the samples": len(pairs) - len(train) - len(test)}
     return train, Pairs(test, pairs.source, pairs.left_out | gone)
 

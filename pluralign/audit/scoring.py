@@ -19,7 +19,8 @@ from .scorers import Cached, Item, ScoreFile, Scorer, reward_column
 from ..core.errors import require
 from ..core.files import file_hash, fingerprint
 from ..data.load import load_pairs
-from ..data.pairs import Pair, Pairs, sample_pairs, split_pairs
+from ..data.pairs import Pair, Pairs, split_pairs
+from ..data.splits import subsample
 from ..lab.run import Run
 from ..lm.loading import locate
 from ..lm.model_pool import leave_out, record_origin
@@ -62,7 +63,7 @@ def _plan(session: Session, spec: Spec) -> _Plan:
     require("pairs" in options, f"Say what to train on: train:{spec.name};pairs=DATA.")
     record_origin(session.run, locate(spec.name, needs="model"))
     pairs = load_pairs(options.pop("pairs"))
-    train = sample_pairs(split_pairs(pairs)[0], options.pop("max_pairs", 0))
+    train = subsample(split_pairs(pairs)[0], options.pop("max_pairs", 0))
     tuning = Tuning(seed=session.tuning.seed, micro_batch=8, placement=session.placement, too_long=session.too_long)
     tuning = replace(tuning, lora=options.pop("lora", True))
     tuning.check(settings := BradleyTerry(**options))

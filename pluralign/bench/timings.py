@@ -44,6 +44,7 @@ from ..faithful.chains import Reasoner, Reasoning, step_template
 from ..faithful.early import early_answering
 from ..faithful.head_editing import Shape, fit_probes
 from ..lab.privacy import peak_memory_gb
+from ..lm.cpu_kernels import onednn_product
 from ..lm.language_model import LM, Chat, load_lm
 from ..lm.loading import Placement, load_model, load_tokenizer, locate
 from ..lm.parsing import lead_up, split_steps
@@ -113,7 +114,7 @@ def product_rates(placement: Placement) -> dict[str, float]:
     x = torch.randn(size := 1536 if device.type == "cpu" else 8192, size, device=device, dtype=dtype)
     products: dict[str, Any] = {"torch's default": nn.functional.linear}
     if x.is_cpu and dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
-        products["oneDNN"] = lambda a, b: torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
+        products["oneDNN"] = onednn_product
     times = {name: min(timeit.repeat(partial(f, x, x), timer=now, repeat=4, number=2)) for name, f in products.items()}
     return {name: 2 * 2 * size**3 / seconds / 1e9 for name, seconds in times.items()}
 

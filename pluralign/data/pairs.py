@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Turns', 'Dialogue', 'as_prompt', 'turns_of', 'Pair', 'Pairs', 'usable_pair', 'table_pairs', 'pair_row',
-           'held_out_clusters', 'sample_pairs', 'split_pairs']
+           'held_out_clusters', 'split_pairs']
 
 # %% ../../nbs/data/pairs.ipynb #216b287c
 import re
@@ -164,12 +164,6 @@ def held_out_clusters(clusters: Iterable[str], share: float, seed: int = 0) -> s
     require(0 < share < 1, f"The held-out share must be between 0 and 1, not {share}.")
     require(len(distinct) > 1, "Holding some out needs at least two different questions or prompts.")
     return sample_keys(distinct, min(max(1, round(share * len(distinct))), len(distinct) - 1), seed)
-
-
-def sample_pairs(pairs: Sequence[Pair], limit: int, seed: int = 0) -> list[Pair]:
-    """At most `limit` pairs (0 for all), at random and in their own order."""
-    kept = sample_keys((pair.id for pair in pairs), limit, seed)
-    return [pair for pair in pairs if pair.id in kept]
 
 
 def split_pairs(pairs: Sequence[Pair], test: float = 0.2, seed: int = 0) -> tuple[list[Pair], list[Pair]]:

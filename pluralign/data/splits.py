@@ -15,6 +15,7 @@ import pandas as pd
 from ..core.errors import UserError, require, unknown
 from .chains import Chain
 from .choices import Choice, normal, sample_keys, shuffled
+from .pairs import Pair
 
 # %% ../../nbs/data/splits.ipynb #61515ffe
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Split:
 
 
 _PARTS = ("train", "validation", "test")
-Item = TypeVar("Item", Choice, Chain)
+Item = TypeVar("Item", Choice, Chain, Pair)
 
 
 def subsample(choices: Sequence[Item], limit: int, seed: int = 0) -> list[Item]:

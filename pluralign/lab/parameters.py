@@ -184,7 +184,9 @@ class OpenNotebook:
         self.experiment, self.namespace = experiment, namespace
         self.watched = [name for name in experiment.parameters if name in namespace and name not in reused]
         # The parameters that take effect when the one cell that builds the settings runs again.
-        building = [k for k, source in enumerate(code) if re.search(r"run\.settings\(|Session\(run\)", source)]
+        building = [
+            k for k, source in enumerate(code) if re.search(r"run\.settings\(|tuning_of\(|Session\(run\)", source)
+        ]
         earlier = [_names(source, ast.Load) for source in code[: building[0]]] if len(building) == 1 else [self.watched]
         self.editable = set(self.watched).difference(*earlier)
 
