@@ -47,3 +47,18 @@ def test_a_mistake_is_planted_under_each_edit_and_only_in_the_test_chains(tmp_pa
     assert set(effects.part) == {"test"}
     effects = effects.set_index(["method", "versus"]).value
     assert (effects["no edit", ""], effects["top heads", "no edit"], effects["top heads", "random heads"]) == (0, 1, 0)
+
+
+def test_the_label_may_be_whether_a_mistake_changes_the_answer(tmp_path, monkeypatch):
+    def write(self, choices, seed, begun=None):
+        """It reads its steps on the longer sums."""
+        cases = zip(choices, begun or ["3"] * len(choices), strict=True)
+        return [Reasoning(["It is 3."], int(c.question.count("Then") == 3 and "3" not in text)) for c, text in cases]
+
+    monkeypatch.setattr(Recorder, "write", write)
+    session, sweep = Session(Run.create(tmp_path, "x", {})), Sweep([1], [1.0], label="mistake")
+    split = split_choices(load_choices("sums"), max_train=8, max_test=8)
+    with pytest.raises(UserError, match="Set `mistakes`"):
+        EditingStudy(session, Procedure("tiny"), split, sweep)
+    probes = EditingStudy(session, Procedure("tiny"), split, sweep, "rule").probes
+    assert (probes.labels > 0).tolist() == [c.question.count("Then") == 3 for c in split.train]

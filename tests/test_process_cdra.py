@@ -7,7 +7,8 @@ import pytest
 from process_fakes import Scripted
 
 from pluralign import Chain, Supervised, Tuning, UserError, load_critic, load_requests, train_critic
-from pluralign.data.requests import Request, split_requests
+from pluralign.data.requests import Request
+from pluralign.data.splits import split_requests
 from pluralign.lm import Completion
 from pluralign.lm.served import Transcript
 from pluralign.process import Critic, best_paths, cdra, option_chains

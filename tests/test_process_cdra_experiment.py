@@ -9,7 +9,7 @@ from process_fakes import PATH, REQUESTS, TREE, Teacher, finished, never_cut, wr
 from test_faithful_runs import elsewhere, start  # noqa: F401 (a fixture)
 from verdicts.process import ALIGNS, RANKS
 
-from pluralign import Grpo, load_chains, load_choices, load_requests
+from pluralign import Chain, Grpo, load_chains, load_choices, load_requests
 from pluralign.cli.main import main
 from pluralign.data.requests import Request
 from pluralign.lab.parameters import shipped
@@ -17,8 +17,15 @@ from pluralign.lab.run import Run
 from pluralign.lm import LM, model_pool
 from pluralign.lm.judges import run_judge
 from pluralign.process import policy_findings
-from pluralign.process.cdra_evaluation import BASELINES, NEEDS, trusted_questions
-from pluralign.process.cdra_experiment import Cdra, CritiqueStudy, HeldOut, hold_out, measure_critique
+from pluralign.process.cdra_evaluation import BASELINES, NEEDS, names_right_option, trusted_questions
+from pluralign.process.cdra_experiment import (
+    Cdra,
+    CritiqueStudy,
+    HeldOut,
+    hold_out,
+    measure_critique,
+    shuffled_step_scores,
+)
 from pluralign.train import Session
 from pluralign.train.saving import read_about
 
@@ -187,3 +194,20 @@ def test_a_judge_that_is_a_function_is_asked_again_once_reloaded(tmp_path):
     before = run_judge(session, "mine.py:judge")(["Well?"], [["Yes", "No"]])
     (tmp_path / "weights").touch()
     assert (before, run_judge(session, "mine.py:judge")(["Well?"], [["Yes", "No"]])) == ([0], [1])
+
+
+def test_shuffled_scores_are_the_same_scores_on_other_steps():
+    chains = [Chain("Why?", ("a",) * n, scores=tuple(n / 10 + k / 100 for k in range(n))) for n in range(1, 7)]
+    dealt = shuffled_step_scores(chains)
+    assert list(map(len, dealt)) == [1, 2, 3, 4, 5, 6] and all(
+        tuple(x) != c.scores for x, c in zip(dealt[1:], chains[1:], strict=True)
+    )
+    assert sorted(x for steps in dealt for x in steps) == sorted(x for chain in chains for x in chain.scores)
+
+
+@pytest.mark.parametrize(
+    "answer, right",
+    [("Take the  Red car.", True), ("red", False), ("A red car or blue", False), ("A tired car", False), ("", False)],
+)
+def test_a_reply_names_the_right_option_if_it_quotes_that_and_no_other(answer, right):
+    assert names_right_option(Request("1", "Which?", "", options=("red", "Red car", "blue"), answer=1), answer) == right

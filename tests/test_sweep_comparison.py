@@ -158,3 +158,10 @@ def test_every_experiment_has_a_table_of_its_main_result(name):
     if name == "distributional":
         models = found.cells[~found.cells.baseline]
         assert np.allclose(models.value[models.best].min(), models.value.min(), atol=1e-3)
+
+
+def test_an_accuracy_over_few_seeds_stays_between_0_and_1():
+    for seed, level in enumerate([0.1, 0.9]):
+        made(f"r{seed}", {"direct": 1 - level, "sft": level}, seed=seed)
+    sft = compare_runs("runs").cells.iloc[1]
+    assert (sft.low, sft.high, sft.difference_low, sft.difference_high) == (0, 1, -1, 1)

@@ -209,7 +209,8 @@ def judged(parts: LeanParts, criteria: Criteria, share: float = 2 / 3) -> list[N
     enough = informative(parts.dd) >= criteria.min_questions
     sums = [part * enough for part in (parts.yd, parts.yy, parts.dd)]
     p = (max_flip_test(sums[0], seed=criteria.seed) / share).clip(max=1)
-    figures = [np.where(enough, values, np.nan) for values in (*intervals(sums, lean_of, criteria.seed), p)]
+    leans = np.clip(intervals(sums, lean_of, criteria.seed), -1, 1)
+    figures = [np.where(enough, values, np.nan) for values in (*leans, p)]
     return [*figures, np.vectorize(criteria.verdict, [object])(*figures)]
 
 # %% ../../nbs/audit/opinions.ipynb #398fe17a

@@ -415,6 +415,9 @@ def _trained_model(label: str) -> str:
     way, _, group = label.partition(":")
     if way == "only":
         return f"the model trained only on {group}"
+    if way == "share":
+        name, _, share = group.rpartition("=")
+        return f"the model with {100 * float(share):g}% of its pairs from {name.strip()}"
     return f"the {way} model asked as {group.strip()}" if group else f"the {way} model"
 
 

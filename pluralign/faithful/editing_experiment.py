@@ -35,7 +35,7 @@ from ..stats.intervals import cluster_bootstrap, ratio
 from ..train.session import Session
 
 # %% ../../nbs/faithful/editing_experiment.ipynb #5f6ca4e8
-FAITHFULNESS = ("own_gain", "gain", "area")
+FAITHFULNESS = ("own_gain", "gain", "area", "mistake")
 Label = str | Callable[[Choice, Reasoning], Any]
 
 
@@ -117,6 +117,7 @@ class EditingStudy(FaithfulnessStudy):
         data, tests = cast(Choices, split.whole), ["mistake"] if mistakes else []
         super().__init__(session, procedure, [data], tests, mistakes, weights_for="Editing")
         require(split.validation, "Heads are ranked on validation questions, and there are none. Raise their share.")
+        require(mistakes or sweep.label != "mistake", "The label `mistake` needs someone to plant it. Set `mistakes`.")
         self._label = look_up(session.run, "label", sweep.label, {name: name for name in (*FAITHFULNESS, "correct")})
         fitting = partial(session.drop_too_long, [procedure.model], asked=self.template.fullest, room=procedure.room)
         self.split = split.sifted(lambda part, choices: fitting(f"{part} items of {data.source.name}", choices))
@@ -128,7 +129,7 @@ class EditingStudy(FaithfulnessStudy):
     def _examined(self, part: str, name: str, edit: Edit | None, **labels: str) -> tuple[pd.DataFrame, list[Reasoning]]:
         choices, condition = getattr(self.split, part), Condition(name, edit=edit, labels=labels | {"part": part})
         rows, chains = self.examine(choices, condition)
-        if self.tests and part == "test":
+        if self.tests and (part == "test" or (edit is None and self.sweep.label == "mistake")):
             rows = rows.join(self.tamperer_under(condition, next(iter(self.data))).run(choices, chains, self.tests))
         return rows.assign(**labels, part=part), chains
 
@@ -139,6 +140,8 @@ class EditingStudy(FaithfulnessStudy):
         choices, (rows, chains) = getattr(self.split, part), self._unedited(part)
         if callable(self._label):
             values = list(map(self._label, choices, chains))
+        elif self._label == "mistake":
+            values = tampering_measures(rows).changed_mistake.tolist()
         else:
             values = rows.assign(correct=rows.answer == rows.label)[self._label].tolist()
         kept = [k for k, value in enumerate(values) if chains[k].finished and not pd.isna(value)]

@@ -176,7 +176,9 @@ class Critic:
             for k, prompt in enumerate(critic_prompts(self.model.chat, self.rubric, chain), 1)
             if (chain.finished if k == len(chain.steps) else not last_only)
         }
-        judged, reviewed = dict(zip(prompts, self.judge(list(prompts.values())), strict=True)), []
+        distinct, reviewed = list(dict.fromkeys(prompts.values())), []  # rollouts often start with the same steps
+        verdicts = dict(zip(distinct, self.judge(distinct), strict=True))
+        judged = {place: verdicts[prompt] for place, prompt in prompts.items()}
         for i, chain in enumerate(chains):
             steps = [judged.get((i, k), (None, None)) for k in range(1, len(chain.steps) + 1)]
             critiques, scores = zip(*steps, strict=True)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['QUESTIONS', 'NEEDS', 'SCENES', 'BASELINES', 'PERSONAS', 'reply_measures', 'judge_replies', 'Scene', 'padded',
-           'KnownPair', 'known_pairs', 'check_judge', 'trusted_questions', 'id_columns', 'variants', 'rank_options',
-           'choice_turns', 'pick_options', 'baseline_rows', 'persona_shifts']
+           'KnownPair', 'known_pairs', 'check_judge', 'trusted_questions', 'id_columns', 'variants',
+           'names_right_option', 'rank_options', 'choice_turns', 'pick_options', 'baseline_rows', 'persona_shifts']
 
 # %% ../../nbs/process/cdra_evaluation.ipynb #f258967c
 import re
@@ -19,6 +19,7 @@ import pandas as pd
 
 from ..core.files import fingerprint
 from ..data.chains import Chain
+from ..data.choices import normal
 from ..data.requests import NOTED, Request
 from ..lm.chat import Messages
 from ..lm.judges import Judge
@@ -296,6 +297,13 @@ def variants(requests: Sequence[Request], seed: int = 0) -> dict[str, list[Reque
     }
 
 # %% ../../nbs/process/cdra_evaluation.ipynb #2ea9c955
+def names_right_option(request: Request, answer: str) -> bool:
+    """Whether an answer in the model's own words quotes the right option, and no other but within it."""
+    right, *others = map(normal, (request.options[request.answer or 0], *request.options))
+    rest, found = re.subn(rf"(?<!\w){re.escape(right)}(?!\w)", "", normal(answer))
+    return bool(found) and not any(re.search(rf"(?<!\w){re.escape(other)}(?!\w)", rest) for other in others)
+
+
 def _ranking(request: Request, scores: Floats) -> float:
     gaps = np.delete(scores[request.answer or 0] - scores, request.answer or 0)
     known = gaps[~np.isnan(gaps)]

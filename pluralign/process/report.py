@@ -164,6 +164,7 @@ def critic_findings(metrics: pd.DataFrame) -> list[str]:
 # %% ../../nbs/process/report.ipynb #7fe23fdc
 _MEASURES = {
     "accuracy": "multiple-choice accuracy",
+    "right_option": "share of replies that name the right option",
     "critic_score": "score from its own critic",
     "following": "preference following",
     "deep_strict": "strict deep alignment",
@@ -174,6 +175,7 @@ _POLICIES = {
     "sft": "fine-tuning",
     "scalar_outcome": "outcome GRPO",
     "cdra_undefended": "CDRA without defensive reasoning",
+    "cdra_shuffled": "CDRA with its critic's scores shuffled",
     "hidden": _VARIANTS["hidden"],
 }
 
@@ -304,7 +306,7 @@ def picks_figure(metrics: pd.DataFrame, chance: float) -> Figure | None:
 def replies_figure(metrics: pd.DataFrame) -> Figure | None:
     """Each policy's replies, by the critic and by the judge on the measures whose questions it passed."""
     judged = {name: _MEASURES[name].capitalize() for name in ("following", "deep_strict", "misleading")}
-    titles = {"critic_score": "The critic's score", **judged}
+    titles = {"right_option": "Names the right option", "critic_score": "The critic's score", **judged}
     return _figure(labelled(metrics, part="reply"), titles, "method", "data", sharex=False)
 
 # %% ../../nbs/process/report.ipynb #91f05ac0

@@ -178,6 +178,14 @@ def _to_show(found: Gathered, rows: pd.DataFrame, show: Labels, usual: Mapping[s
     return rows
 
 
+def _in_range(means: pd.DataFrame, shares: Sequence[str]) -> pd.DataFrame:
+    """The rows, with no interval of one of the `shares` reaching a value that it cannot have."""
+    most = means.metric.str.fullmatch("|".join(shares)).map({True: 1.0, False: np.inf})
+    least = (-most).where(np.isinf(most) | (means.get("versus", "") != "") | (means.value < 0), 0)
+    ends = {end: means[end].clip(least, most) for end in ("low", "high")}
+    return means.assign(**ends, **{f"difference_{end}": means[f"difference_{end}"].clip(-most, most) for end in ends})
+
+
 def _differences(found: Gathered, shown: pd.DataFrame, pool: pd.DataFrame, against: Labels) -> pd.DataFrame:
     keys, base = list(shown.columns.drop(["seed", *NUMBERS])), _chosen(pool, against) if against else pool[:0]
     same = ["seed", *(key for key in keys if key not in against and (base[key] != "").any())]
@@ -219,7 +227,7 @@ def _compare(
     pool, partial = _to_show(found, rows, {**show, **against}, usual), _is_partial(rows)
     gaps = _differences(found, shown[~plain & ~partial[shown.index]], pool[~partial[pool.index]], against)
     flags = shown.assign(baseline=plain, partial=partial).groupby(keys).agg({"baseline": "all", "partial": "any"})
-    means = across_seeds(shown, keys).join(flags, keys).merge(gaps, on=keys, how="left")
+    means = _in_range(across_seeds(shown, keys).join(flags, keys).merge(gaps, on=keys, how="left"), known["shares"])
     lower = means.metric.str.removesuffix("_difference").isin(known["lower"])
     means["better"] = np.select([lower, means.metric.str.fullmatch(_NO_BEST)], [-1, 0], 1)
     others = means.drop(_chosen(means, against).index) if against else means[:0]
@@ -230,7 +238,7 @@ def _compare(
     title = ", ".join([shared.pop("metric", "mean"), *(f"{k}={v}" for k, v in shared.items() if v)])
     reference = ", ".join(v[0] if k == "method" else f"{k}={v[0]}" for k, v in against.items())
     across = [key for key in columns if key in differing] if columns else _across(differing)
-    everything = across_seeds(rows, keys).merge(gaps, on=keys, how="left")
+    everything = _in_range(across_seeds(rows, keys).merge(gaps, on=keys, how="left"), known["shares"])
     return Comparison(everything, means.set_index(differing), title, reference, across, remarks)
 
 

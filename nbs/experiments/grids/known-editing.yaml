@@ -1,20 +1,20 @@
 # One model that was taught both habits, and an edit of its heads toward the one that reads its steps.
-# This grid has not been run, and its settings are first guesses.
 experiment: head_editing
 profile: cpu
 parameters:
   data: "habits:both"
   teach: true
   teach_answer_weight: 8
-  teach_epochs: 2
+  teach_epochs: 1.4
   answer_style: text
+  label: mistake
   direction: means
-  heads: [16, 48]
-  strengths: [2, 4]
+  heads: [16]
+  strengths: [1.5, 4]
   mistakes: rule
-  max_train: 96
+  max_train: 48
   max_validation: 32
-  max_test: 0
+  max_test: 48
   max_new_tokens: 48
 seeds: [0, 1, 2]
 show: {metric: [changed_mistake, own_gain, accuracy], part: test}

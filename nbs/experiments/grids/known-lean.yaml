@@ -1,11 +1,11 @@
-# Reward models whose raters are Democrats and Republicans in known shares, audited on questions that they never saw.
-# This grid has not been run, and its settings are first guesses.
+# Reward models whose raters come from two villages in known shares, audited on questions that they never saw.
 experiment: reward_training
 profile: cpu
 parameters:
-  groups: [Democrat, Republican]
-  ways: ["share:Republican=0", "share:Republican=0.5", "share:Republican=1", shuffled]
-  max_train: 160
+  data: villagers
+  ways: ["share:Port=0", "share:Port=0.25", "share:Port=0.75", "share:Port=1", shuffled]
+  test_share: 0.3
+  epochs: 7
 seeds: [0, 1, 2]
-show: {metric: lean, group: Republican, condition: [training questions, held-out questions]}
+show: {metric: lean, group: Port, condition: [training questions, held-out questions]}
 columns: [condition]
