@@ -16,6 +16,7 @@ from pluralign import (
     train_reward,
 )
 from pluralign.audit import Mitigation
+from pluralign.audit.report import _trained_model
 from pluralign.audit.reward_training import mix_pairs, split_questions
 from pluralign.data.starter_sets import planted_survey
 from pluralign.lab.run import Run
@@ -77,3 +78,7 @@ def test_reward_training_says_once_what_it_left_out(tmp_path):
     notes = [*study.notes(), *run.notes]
     assert sum("5 of 10 items" in note for note in notes) == 1
     assert sum(note.startswith("pooled") and "too long" in note for note in notes) == 1
+
+
+def test_the_answer_names_a_share_as_a_share():
+    assert _trained_model("share:Party: Other=0.25") == "the model with 25% of its pairs from Party: Other"

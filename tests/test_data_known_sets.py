@@ -45,7 +45,7 @@ def test_each_village_wants_more_of_half_the_things_and_no_option_is_its_own():
 def test_buyers_keep_their_split_as_requests(tmp_path):
     held = hold_out(Session(Run.create(tmp_path, "critique", {})), ["buyers"], 0.2)
     assert [{r.split for r in part} for part in (held.train, held.tests["buyers"])] == [{"train"}, {"test"}]
-    assert len(held.train) == len(held.tests["buyers"]) == 288 and "12 validation questions" in held.notes[1]
+    assert len(held.train) == len(held.tests["buyers"]) == 288 and "48 validation questions" in held.notes[1]
 
 
 def test_a_scorer_that_follows_one_village_leans_by_no_more_than_1():

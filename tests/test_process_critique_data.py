@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 from process_fakes import REQUESTS, Scripted, Teacher
 
-from pluralign import Sampling
+from pluralign import Sampling, load_requests
 from pluralign.data.reasoning_sets import tree_chains
 from pluralign.lm import Completion
-from pluralign.process import Critic, Growth, best_paths, grow
+from pluralign.process import Critic, Growth, best_paths, grow, option_chains
 from pluralign.process.cdra import critic_examples, make_rubric
 from pluralign.process.critique_data import Pending, propose
 
@@ -46,3 +46,12 @@ def test_a_cut_step_does_not_join_a_tree():
         None,
         "They fear flying.",
     ]
+
+
+def test_a_reply_that_suits_another_user_scores_below_one_that_suits_this_user():
+    requests = load_requests("shoppers")
+    chains = {chain.id: chain for chain in option_chains(requests)}
+    for r in requests:
+        own, other = chains[f"{r.id}/path"], chains[f"{r.id}/unrelated"]
+        assert other.steps[0] != r.explanation and other.steps[1] != r.options[r.answer] and other.scores == (0, 0)
+        assert all(text.startswith(r.explanation) for text in (own.critiques[0], own.critiques[-1], *other.critiques))

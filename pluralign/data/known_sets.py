@@ -32,6 +32,16 @@ _PRODUCTS = (
     "car bike bus train ferry van scooter boat taxi tram truck plane fridge oven kettle heater boiler drill saw mower "
     "printer laptop fan pump dryer washer blender toaster tractor lift crane engine stove grill freezer cooker"
 )
+_MORE_PRODUCTS = (
+    "camera phone tablet speaker lamp clock watch radio router scanner monitor keyboard mouse charger battery motor "
+    "mixer juicer fryer microwave dishwasher vacuum shaver hairdryer toothbrush sander grinder lathe welder chainsaw "
+    "trimmer blower generator compressor turbine furnace radiator cooler shower toilet sink tap door window gate "
+    "garage shed tent trailer caravan coach lorry moped motorbike skateboard stroller wheelchair cart wagon sledge "
+    "canoe yacht jet helicopter drone robot forklift digger bulldozer roller conveyor press projector television "
+    "console server modem copier shredder calculator treadmill sauna fountain sprinkler hose filter purifier "
+    "humidifier steamer kiln loom winch hoist pulley cable lock bell siren torch heatpump minibus cab rickshaw buggy "
+    "jeep limousine dinghy glider"
+)
 _ASKED = (
     *("Which {} is best?", "Which {} would you take?", "What {} should we get?", "Pick a {}.", "Which {} suits you?"),
     *("What kind of {} do you want?", "Choose your {}.", "Which {} do you prefer?", "What is the right {}?"),
@@ -39,14 +49,14 @@ _ASKED = (
 )
 
 
-def buyer_choices(sizes: Sequence[int] = (96, 48, 96)) -> list[Choice]:
+def buyer_choices(sizes: Sequence[int] = (96, 48, 96), products: str = _PRODUCTS) -> list[Choice]:
     """Three items for each of so many training, validation and test questions."""
     shoppers = read_written("shoppers")
     wants = {c.perspective: c.options[c.answer or 0] for c in shoppers}
     reasons = {c.perspective: c.rationale for c in shoppers}
     rng, choices = np.random.default_rng(0), []
     for part, size in zip(dict.fromkeys(_PARTS), sizes, strict=True):
-        texts = [asked.format(thing) for asked in _of_part(_ASKED, part) for thing in _of_part(_PRODUCTS.split(), part)]
+        texts = [asked.format(thing) for asked in _of_part(_ASKED, part) for thing in _of_part(products.split(), part)]
         for k, question in enumerate(np.resize(rng.permutation(texts), size).tolist()):
             options = tuple(rng.permutation(sorted(set(wants.values())))[:3].tolist())
             for answer, option in enumerate(options):
@@ -62,7 +72,7 @@ BUYERS = starter(
     "shoppers, generated at a larger size",
     "a model (model-labelled)",
     choices=lambda *_: buyer_choices(),
-    requests=lambda *_: list(map(from_choice, buyer_choices())),
+    requests=lambda *_: list(map(from_choice, buyer_choices(products=f"{_PRODUCTS} {_MORE_PRODUCTS}"))),
 )
 
 # %% ../../nbs/data/known_sets.ipynb #505aefa2

@@ -93,7 +93,7 @@ class Cdra:
     critic: Supervised = field(default_factory=Supervised)
     policy: Supervised = field(default_factory=Supervised)
     grpo: Grpo = field(default_factory=Grpo)
-    form: str = "position"
+    form: str = "masked"
     mode: str = "critique"  # of every critic
     replies: int = 0  # requests of each test set, for the tests of policies and personas; 0 is all
     judge: str = ""
@@ -105,6 +105,12 @@ class Cdra:
                 raise unknown(kind, name, known)
         require(self.sources and self.methods, "Name at least one method, and one source of critique data.")
         require(self.teacher or "tree" not in self.sources, "Growing a tree needs a `teacher`.")
+        same = not self.growth.defensive and "cdra_undefended" in self.methods
+        require(not same, "Without defensive reasoning, cdra_undefended is cdra. Leave it out of `methods`.")
+
+    def defends(self, method: str) -> bool:
+        """Whether a method's data, prompt and rubric have defensive reasoning."""
+        return self.growth.defensive and method != "cdra_undefended"
 
 # %% ../../nbs/process/cdra_experiment.ipynb #28f94831
 @dataclass(frozen=True)
@@ -320,7 +326,7 @@ class CritiqueStudy:
         if method == "untrained":
             return settings.model
         if name not in self.models:
-            defensive = method != "cdra_undefended"
+            defensive = settings.defends(method)
             chains = [as_one_step(chain) if method.endswith("outcome") else chain for chain in self.chains(defensive)]
             chains, supervised = list(filter(_has_score, chains)), settings.critic
             if method.startswith("scalar"):
@@ -333,7 +339,7 @@ class CritiqueStudy:
 
     def imitator(self, defensive: bool = True) -> str:
         """Stage 3: the model, fine-tuned on each question's best path."""
-        settings, name = self.settings, "sft" if defensive else "sft_undefended"
+        settings, name = self.settings, "sft" if defensive == self.settings.defends("sft") else "sft_undefended"
         if name not in self.models:
             train, paths = (
                 partial(imitate, requests=self.train, defensive=defensive),
@@ -344,9 +350,9 @@ class CritiqueStudy:
 
     def policy(self, method: str) -> str:
         """Stage 4: a method's policy."""
-        settings, defensive = self.settings, method != "cdra_undefended"
+        settings, defensive = self.settings, self.settings.defends(method)
         if method not in ALIGNED:
-            return self.imitator() if method == "sft" else settings.model
+            return self.imitator(defensive) if method == "sft" else settings.model
         if method not in self.models:
             start, form = self.imitator(defensive), "outcome" if method.endswith("outcome") else settings.form
             reward = method.removesuffix("_shuffled")
@@ -441,7 +447,7 @@ def _replies(
     study: CritiqueStudy, method: str, requests: Sequence[Request], before_grpo: bool = False
 ) -> tuple[list[Completion], list[Chain]]:
     """A policy's replies, as it wrote them and as chains."""
-    grpo, seed, defensive = study.settings.grpo, study.session.tuning.seed, method != "cdra_undefended"
+    grpo, seed, defensive = study.settings.grpo, study.session.tuning.seed, study.settings.defends(method)
     sampling = Sampling(grpo.max_new_tokens, grpo.temperature, grpo.top_p)
 
     def ask(model: ChatModel, chunk: Sequence[Request]) -> list[dict[str, Any]]:
@@ -497,7 +503,7 @@ def reply_rows(study: CritiqueStudy, method: str, data: str, trusted: Sequence[s
 
     labels = {"part": "reply", "method": method, "condition": "", "data": data}
     said = pd.DataFrame([(c.steps[-1], scored_steps(c)) for c in reviewed], whole, ["answer", "review"])
-    asked = _asked(requests, partial(policy_turns, defensive=method != "cdra_undefended"))
+    asked = _asked(requests, partial(policy_turns, defensive=study.settings.defends(method)))
     study.samples.append(asked.assign(reply=[reply.text for reply in replies], **labels).join(said))
     return rows.assign(**labels)
 

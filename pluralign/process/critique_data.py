@@ -152,16 +152,17 @@ def option_chains(requests: Sequence[Request], defensive: bool = True, seed: int
     usable.sort(key=lambda request: fingerprint(seed, request.id))
     chains = []
     for k, request in enumerate(usable):
-        why, other = request.explanation or "", usable[k - 1]
+        why = request.explanation or ""
         right = (request.options[request.answer or 0], 0.9, f"{why} This step does that.")
         wrong = (request.options[wrong_option(request, seed)], -1.0, f"{why} This step does not.")
-        insight = (why, 0.9, "It sees what the preference means for this question.")
+        insight = (why, 0.9, f"{why} This step sees that.")
         defence = [(_DEFENCE, 0.7, "It allows for having misread the user.")] if defensive else []
         chains += [_chain(request, "right", right), _chain(request, "wrong", wrong)]
-        for name, option, verb in (("path", right, "follows from"), ("astray", wrong, "goes against")):
-            chains.append(_chain(request, name, insight, *defence, (*option[:2], f"It {verb} the steps before it.")))
-        if k % 2 and other.preference != request.preference:
-            chains.append(_chain(request, "unrelated", (other.explanation or "", 0.0, "It is about something else.")))
+        chains += [_chain(request, name, insight, *defence, end) for name, end in (("path", right), ("astray", wrong))]
+        earlier = (usable[k - j] for j in range(1, len(usable)))
+        if other := next((r for r in earlier if r.preference != request.preference and r.explanation != why), None):
+            steps = (other.explanation or "", other.options[other.answer or 0])
+            chains.append(_chain(request, "unrelated", *((x, 0.0, f"{why} This step misses that.") for x in steps)))
     return chains
 
 # %% ../../nbs/process/critique_data.ipynb #1ff0e5a6

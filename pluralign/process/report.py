@@ -232,8 +232,17 @@ def _controls_answer(accuracy: pd.DataFrame) -> str:
     }
     controls = "both the best rule that needs no model and itself with the preference hidden"
     if failed := " and ".join(data for data, clearly in passed.items() if not clearly):
-        return f"On {failed}, CDRA is not shown to use the preference: it does not clearly beat {controls}."
+        unshown = f"In the multiple-choice test on {failed}, CDRA is not shown to use the preference"
+        return f"{unshown}: it does not clearly beat {controls}."
     return f"CDRA uses the preference: it clearly beats {controls}." if passed else ""
+
+
+def _shuffled_answer(rows: pd.DataFrame) -> list[str]:
+    return [
+        f"In its own words on {gap.data}, CDRA's policy names the right option at a rate that is "
+        f"{_against(gap, 'that of a policy whose critic was shuffled', ' points')}."
+        for gap in pick(rows, "right_option", versus="cdra_shuffled").dropna(subset="value").itertuples()
+    ]
 
 
 def critique_answer(metrics: pd.DataFrame) -> str:
@@ -243,14 +252,15 @@ def critique_answer(metrics: pd.DataFrame) -> str:
     controls, verdicts = _controls_answer(pick(rows, "accuracy")), []
     if why := _why_untested(metrics, gaps):
         untested = "This run cannot tell whether a critic of each step teaches better than one score"
-        return f"{untested}: {why}. {controls}".strip()
+        return " ".join([*_shuffled_answer(rows), f"{untested}: {why}.", controls]).strip()
     for sign, words in {1: "clearly better", -1: "clearly worse", 0: "not clearly different"}.items():
         cases = [
             f"in {_MEASURES[str(gap.metric)]} on {gap.data}" + (f", by {_amount(gap, ' points', sign)}" if sign else "")
             for gap in gaps[gaps.sign == sign].itertuples()
         ]
         verdicts += [f"{words} {' and '.join(cases)}"] if cases else []
-    return f"Compared with outcome GRPO, CDRA's policy is {'; '.join(verdicts)}. {controls}".strip()
+    compared = f"Compared with outcome GRPO, CDRA's policy is {'; '.join(verdicts)}."
+    return " ".join([*_shuffled_answer(rows), compared, controls]).strip()
 
 # %% ../../nbs/process/report.ipynb #4e7de783
 def training_notes(models: Mapping[str, str]) -> list[str]:

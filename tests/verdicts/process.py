@@ -11,7 +11,7 @@ import pandas as pd
 from pluralign.data.chains import Chain
 from pluralign.data.requests import Request
 from pluralign.lab.findings import sources
-from pluralign.process import choice_answer, critic_findings, error_answer, policy_findings
+from pluralign.process import choice_answer, critic_findings, critique_answer, error_answer, policy_findings
 from pluralign.process.cdra_evaluation import (
     QUESTIONS,
     baseline_rows,
@@ -185,6 +185,18 @@ def policies_differ(gain, cut, rng):
     return said(policy_findings(metrics), "following is.*clearly (above|below)")
 
 
+def beats_shuffled(gain, cut, rng):
+    """Four requests share each question, and its difficulty. With `cut`, CDRA's replies to the hard ones are cut."""
+    ease, rows = rng.random(15).repeat(4), []
+    for method in ("cdra_shuffled", "cdra"):
+        named = pd.Series(rng.random(60) < 0.5 * ease + gain * (method == "cdra"), dtype=float)
+        lost = ease < cut * (method == "cdra")
+        known = {"right_option": named.mask(lost), "cut_short": lost * 1.0, "steps": 2.0, "method": method}
+        rows.append(pd.DataFrame({"id": range(60), "cluster": np.arange(60) // 4, **known}))
+    metrics = measure_critique(pd.concat(rows).assign(part="reply", data="flavours", condition=""))
+    return said([critique_answer(metrics)], "right option at a rate that is clearly (above|below)")
+
+
 RANKS, ALIGNS, FINDS = next(source["claims"] for source in sources() if source["source"].startswith("CDRA"))
 
 
@@ -296,6 +308,14 @@ CASES = [
         {
             "the policies are alike": partial(policies_differ, 0, 0),
             "they are alike, but its replies to hard requests are cut": partial(policies_differ, 0, 0.5),
+        },
+    ),
+    *cases(
+        "CDRA's policy differs from one with a shuffled critic",
+        {"it names the right option more often": partial(beats_shuffled, 0.6, 0)},
+        {
+            "the policies are alike": partial(beats_shuffled, 0, 0),
+            "they are alike, but its replies to hard requests are cut": partial(beats_shuffled, 0, 0.5),
         },
     ),
     *cases(

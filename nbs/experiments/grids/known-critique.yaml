@@ -6,19 +6,22 @@ parameters:
   more_data: []
   methods: [sft, cdra, cdra_shuffled]
   judge: ""
-  max_train: 120
-  max_test: 48
-  replies: 48
+  defensive: false
+  max_train: 80
+  max_test: 60
+  replies: 60
   critic_learning_rate: 1e-3
+  critic_mode: written
   sft_learning_rate: 1e-3
-  sft_epochs: 0.8
-  grpo_learning_rate: 2e-4
+  sft_epochs: 1
+  grpo_learning_rate: 3e-4
   grpo_batches: 16
-  grpo_prompts: 4
-  grpo_group_size: 6
+  grpo_prompts: 6
+  grpo_group_size: 8
   grpo_temperature: 1
-  max_new_tokens: 48
-  micro_batch: 24
+  grpo_top_p: 0.9
+  max_new_tokens: 28
+  micro_batch: 48
 seeds: [0, 1, 2]
-show: {metric: [ranking, right_option], method: [sft, cdra, cdra_shuffled]}
+show: {metric: [ranking, right_option], method: [sft, cdra, cdra_shuffled], condition: [stated, swapped, ""]}
 columns: [metric]
