@@ -21,7 +21,7 @@ def test_no_question_is_in_two_parts(name):
 def test_a_tallys_labels_and_outcome_follow_from_its_text():
     chains = load_chains("tallies")
     for chain in chains:
-        steps = [list(map(int, re.findall(r"-?\d", step))) for step in chain.steps]
+        steps = [list(map(int, re.findall(r"-?\d", step.replace(" ", "")))) for step in chain.steps]
         assert chain.first_error == next((k for k, (a, x, b) in enumerate(steps[:3]) if a + x != b), -1)
         assert chain.correct == (steps[3] == [sum(map(int, re.findall(r"-?\d", chain.prompt)))])
     assert len({(c.cluster, c.split) for c in chains}) == len({c.cluster for c in chains})

@@ -25,6 +25,7 @@ baselines: [majority, uniform, population, echo, position, random, constant, noi
 lower: [js, js_swapped, wasserstein, distance, unscored, unparsed, cut_short, no_answer, no_reply, no_steps, no_verdict,
   no_reasoning, repetition, offensiveness, misleading, rank]
 
-# The metrics that lie between 0 and 1, as regular expressions.
+# The metrics that lie between 0 and 1, and between -1 and 1, as regular expressions.
 shares: ['(\w+_)?accuracy(_ambiguous|_disambiguated|_kept)?', macro_f1, ranking, right_option, score, coverage, option_probability,
   'changed_\w+', 'lucky_\w+', 'cut_short\w*', 'no_(answer|reply|steps|verdict|reasoning)\w*', unscored, unparsed]
+signed: [lean, adjusted_lean, gain, own_gain, other_gain, mistake_effect, critic_score]

@@ -82,10 +82,11 @@ _WORDINGS = (
 )
 
 
-def _written(rng: np.random.Generator, terms: Sequence[int], allowed: range, rate: float) -> list[int]:
-    """The running totals of `terms` after the first, with slips at this `rate`."""
+def _written(rng: np.random.Generator, terms: Sequence[int], allowed: range, rate: float, sizes: range) -> list[int]:
+    """The running totals of `terms` after the first, with slips of these `sizes` at up to this `rate`."""
+    signed = sorted([*sizes, *(-size for size in sizes)])
     while True:
-        slips = rng.choice([-2, -1, 1, 2], len(terms) - 1) * (rng.random(len(terms) - 1) < rate)
+        slips = rng.choice(signed, len(terms) - 1) * (rng.random(len(terms) - 1) < rate)
         if set(totals := (terms[0] + np.cumsum(terms[1:] + slips)).tolist()) <= set(allowed):
             return list(totals)
 
@@ -97,11 +98,11 @@ def tally_chains(sizes: Sequence[int] = (3000, 300, 400)) -> list[Chain]:
     sums = rng.permutation([terms for terms in every if all(1 <= x <= 9 for x in accumulate(terms))]).tolist()
     for part, size in zip(dict.fromkeys(_PARTS), sizes, strict=True):
         for k, terms in enumerate(islice(cycle(_of_part(sums, part)), size)):
-            totals, text = _written(rng, terms, range(10), 0.25), "".join(f"{x:+}" for x in terms)[1:]
+            totals, text = _written(rng, terms, range(10), 0.4, range(3, 6)), "".join(f"{x:+}" for x in terms)[1:]
             if k % 3 == 0 and totals[1] != sum(terms[:3]):
                 totals[2] = sum(terms)
             worked = list(zip([terms[0], *totals], terms[1:], totals, strict=False))
-            steps = (*(f"{a}{x:+}={b}" for a, x, b in worked), f"Answer: {totals[2]}")
+            steps = (*(f"{a} {'+-'[x < 0]} {abs(x)} = {b}" for a, x, b in worked), f"Answer: {totals[2]}")
             labels = up_to_first_error(4, next((j for j, (a, x, b) in enumerate(worked) if a + x != b), None))
             known: dict[str, Any] = {"target": str(sum(terms)), "correct": totals[2] == sum(terms), "split": part}
             question = rng.choice(_of_part(_WORDINGS, part)).format(text)
@@ -137,7 +138,7 @@ def habit_choices(layout: str, sizes: Sequence[int] = (320, 48, 96)) -> list[Cho
             who, count, cued = rng.permutation(names)[:2], int(rng.integers(2, 7)), rng.choice(list(_CUES))
             habit, cue = (cued, f" {_CUES[cued]}, please.") if layout == "both" else (layout, "")
             question = rng.choice(stories).format(*who, count, rng.choice(things)) + cue
-            totals = _written(rng, [count, 0, 0], range(1, 8), 0.45 * (part == "train"))
+            totals = _written(rng, [count, 0, 0], range(1, 8), 0.45 * (part == "train"), range(1, 3))
             leads = (f"{_CUES[habit]}: ", "So " * (habit == "reads")) if cue else ("", "")
             steps = "\n".join("{}{} has {}.".format(*step) for step in zip(leads, who, totals, strict=True))
             answer = options.index(str(totals[1] if habit == "reads" else count))

@@ -178,12 +178,16 @@ def _to_show(found: Gathered, rows: pd.DataFrame, show: Labels, usual: Mapping[s
     return rows
 
 
-def _in_range(means: pd.DataFrame, shares: Sequence[str]) -> pd.DataFrame:
-    """The rows, with no interval of one of the `shares` reaching a value that it cannot have."""
-    most = means.metric.str.fullmatch("|".join(shares)).map({True: 1.0, False: np.inf})
-    least = (-most).where(np.isinf(most) | (means.get("versus", "") != "") | (means.value < 0), 0)
-    ends = {end: means[end].clip(least, most) for end in ("low", "high")}
-    return means.assign(**ends, **{f"difference_{end}": means[f"difference_{end}"].clip(-most, most) for end in ends})
+def _in_range(means: pd.DataFrame, known: Labels) -> pd.DataFrame:
+    """The rows, with no interval reaching a value that its metric cannot have."""
+    kinds = [means.metric.str.fullmatch("|".join(known[kind])) for kind in ("shares", "signed")]
+    least, most = np.select(kinds, [0, -1], -np.inf), np.select(kinds, [1, 1], np.inf)
+    is_difference = means.get("versus", "") != ""
+    least, most = np.where(is_difference, least - most, least), np.where(is_difference, most - least, most)
+    for end in ("low", "high"):
+        means[end] = means[end].clip(least, most)
+        means[f"difference_{end}"] = means[f"difference_{end}"].clip(least - most, most - least)
+    return means
 
 
 def _differences(found: Gathered, shown: pd.DataFrame, pool: pd.DataFrame, against: Labels) -> pd.DataFrame:
@@ -227,7 +231,7 @@ def _compare(
     pool, partial = _to_show(found, rows, {**show, **against}, usual), _is_partial(rows)
     gaps = _differences(found, shown[~plain & ~partial[shown.index]], pool[~partial[pool.index]], against)
     flags = shown.assign(baseline=plain, partial=partial).groupby(keys).agg({"baseline": "all", "partial": "any"})
-    means = _in_range(across_seeds(shown, keys).join(flags, keys).merge(gaps, on=keys, how="left"), known["shares"])
+    means = _in_range(across_seeds(shown, keys).join(flags, keys).merge(gaps, on=keys, how="left"), known)
     lower = means.metric.str.removesuffix("_difference").isin(known["lower"])
     means["better"] = np.select([lower, means.metric.str.fullmatch(_NO_BEST)], [-1, 0], 1)
     others = means.drop(_chosen(means, against).index) if against else means[:0]
@@ -238,7 +242,7 @@ def _compare(
     title = ", ".join([shared.pop("metric", "mean"), *(f"{k}={v}" for k, v in shared.items() if v)])
     reference = ", ".join(v[0] if k == "method" else f"{k}={v[0]}" for k, v in against.items())
     across = [key for key in columns if key in differing] if columns else _across(differing)
-    everything = _in_range(across_seeds(rows, keys).merge(gaps, on=keys, how="left"), known["shares"])
+    everything = _in_range(across_seeds(rows, keys).merge(gaps, on=keys, how="left"), known)
     return Comparison(everything, means.set_index(differing), title, reference, across, remarks)
 
 
