@@ -1,15 +1,17 @@
 # A reward model that was told which step of a sum is wrong, beside one that was told only whether the answer is.
-# This grid has not been run, and its settings are first guesses.
 experiment: process
 profile: cpu
 parameters:
   data: tallies
   more_data: []
+  max_train: 1600
+  max_test: 200
+  learning_rate: 1e-3
   epochs: 1
   micro_batch: 8
   solver_chains: 160
   problem_data: tallies
-  problems: 60
+  problems: 96
   samples: 4
   temperature: 1
   max_new_tokens: 48
