@@ -86,8 +86,12 @@ def test_step_and_outcome_rewards_mix_by_their_weights(tmp_path):
     trainer = worked(tmp_path, [outcome, StepReward(worked_scores, split=runs_of_letters)], reward_weights=[1, 0.5])
     trainer.train()
     assert np.allclose(
-        [trainer.seen[text] for text in TEXTS], [[1], [0], [-1]] + np.array(WORKED["position"]) / 2, atol=2e-4
+        [trainer.seen[text] for text in TEXTS], [[1], [0], [-1]] + np.array(WORKED["masked"]) / 2, atol=2e-4
     )
+
+
+def test_by_default_a_completion_gains_nothing_by_going_on():
+    assert not step_advantages([Scored([0.9], [2]), Scored([0.9, 0.9], [2, 3])], 5).any()
 
 
 def test_the_last_step_of_a_completion_that_the_limit_cut_has_no_score():

@@ -7,7 +7,6 @@ __all__ = ['Exchange', 'NOTED', 'Request', 'Requests', 'from_choice', 'table_req
 
 # %% ../../nbs/data/requests.ipynb #c601e6de
 from collections import Counter
-
 from dataclasses import dataclass, replace
 
 from ..core.errors import require

@@ -267,7 +267,7 @@ def align(
     tuning: Tuning | None = None,
     *,
     scorer: Scorer,
-    form: str = "position",
+    form: str = "masked",
     defensive: bool = True,
     **saving: Any,
 ) -> Path:

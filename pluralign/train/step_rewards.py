@@ -41,7 +41,7 @@ def _standardised(x: Tensor, among: Tensor) -> Tensor:
     return torch.where(differ, (x - mean) / deviation, 0).nan_to_num(0)
 
 
-def step_advantages(group: Sequence[Scored], width: int, form: str = "position") -> Tensor:
+def step_advantages(group: Sequence[Scored], width: int, form: str = "masked") -> Tensor:
     """The advantage of each of `width` tokens, for each completion of one prompt."""
     rewards = torch.full((len(group), width), 0.0 if form == "position" else math.nan, dtype=torch.float64)
     for row, (scores, lengths) in zip(rewards, group, strict=True):
@@ -79,7 +79,7 @@ class StepReward:
     def __init__(
         self,
         function: Callable[..., Any],
-        form: str = "position",
+        form: str = "masked",
         split: Callable[[str], Sequence[str]] = numbered_steps,
     ) -> None:
         if form not in FORMS:

@@ -14,7 +14,8 @@ parameters:
   critic_mode: written
   sft_learning_rate: 1e-3
   sft_epochs: 1
-  grpo_learning_rate: 3e-4
+  grpo_learning_rate: 2e-4
+  grpo_kl_weight: 0.3
   grpo_batches: 16
   grpo_prompts: 6
   grpo_group_size: 8
