@@ -9,7 +9,7 @@ parameters:
   learning_rate: 1e-3
   epochs: 1
   micro_batch: 8
-  solver_chains: 160
+  solver_chains: 1600
   problem_data: tallies
   problems: 96
   samples: 4
