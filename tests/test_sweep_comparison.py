@@ -165,3 +165,11 @@ def test_an_accuracy_over_few_seeds_stays_between_0_and_1():
         made(f"r{seed}", {"direct": 1 - level, "sft": level}, seed=seed)
     sft = compare_runs("runs").cells.iloc[1]
     assert (sft.low, sft.high, sft.difference_low, sft.difference_high) == (0, 1, -1, 1)
+
+
+def test_seeds_that_chose_different_edits_are_averaged():
+    for seed, (strength, gain) in enumerate([(2, 0.8), (4, 0.2)]):
+        run = Run.create(Path("runs"), "head_editing", {"model": "org/small", "seed": seed}, str(seed))
+        labels = {"part": "test", "heads": 16, "strength": strength, "method": "top heads", "metric": "own_gain"}
+        run.finish(pd.DataFrame([labels | {"value": gain, "low": 0, "high": 1, "n": 9}]), pd.DataFrame({"id": [1]}), "")
+    assert compare_runs("runs").cells[["value", "n"]].to_numpy().tolist() == [[0.5, 2]]

@@ -17,6 +17,10 @@ show:
   steer: {metric: accuracy, condition: steered, test: questions}
   tour: {metric: accuracy, condition: steered, study: steer}
 
+# The labels of a setting that each run chooses on its validation items. Test results are compared whatever was chosen.
+chosen:
+  head_editing: {where: part == 'test', labels: [heads, strength]}
+
 # The methods and scorers that use no model, besides any whose condition is `baseline`.
 baselines: [majority, uniform, population, echo, position, random, constant, noise, longer reply, option texts only,
   longest option, shortest option, first option, last option, most shared words, fewest shared words, reference]

@@ -110,6 +110,10 @@ def _versions(runs: Sequence[tuple[Mapping[str, str], Run]]) -> dict[Run, dict[s
     }
 
 
+def _headlines() -> dict[str, Any]:
+    return dict(yaml.safe_load((shipped() / "nbs" / "experiments" / "headlines.yaml").read_text(encoding="utf-8")))
+
+
 class Gathered:
     """Every metric of several runs as `rows`, with each run's labels; and what pairing needs to know of a row."""
 
@@ -129,6 +133,8 @@ class Gathered:
         rows = pd.concat(tables, ignore_index=True)
         labels = list(dict.fromkeys([*self.axes, *rows.columns.drop(NUMBERS)]))
         self.rows = rows[labels].fillna("").join(rows[NUMBERS])
+        if chosen := _headlines()["chosen"].get(self.experiment):
+            self.rows.loc[self.rows.eval(chosen["where"]), chosen["labels"]] = ""
         self._items = cache(lambda run: pd.read_parquet(run.folder / "items.parquet"))
 
     def scores(self, index: int) -> pd.Series | None:
@@ -214,7 +220,7 @@ def _compare(
             raise unknown("axis or column of metrics.csv", key, keys)
         if whole and (absent := [label for label in labels if label not in set(found.rows[key])]):
             raise unknown(key, absent[0], found.rows[key].unique())
-    known = yaml.safe_load((shipped() / "nbs" / "experiments" / "headlines.yaml").read_text(encoding="utf-8"))
+    known = _headlines()
     usual, rows = known["show"].get(found.experiment, {}), found.rows.dropna(subset="value")
     require(len(rows), "These runs have no metric with a value.")
     if _to_show(found, rows, show, usual).groupby([*keys, "seed"]).value.nunique().gt(1).any():
