@@ -1,6 +1,7 @@
 """The README and the runs that are committed with it."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,7 @@ from pluralign.data.surveys import Group
 from pluralign.lab.display import interval_text
 from pluralign.lab.findings import sources
 from pluralign.lab.run import RUN_FORMAT, Run
+from pluralign.sweep.grid import Sweep, read_grid
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -105,6 +107,13 @@ def test_the_known_truths_in_the_readme_are_the_runs_own():
         "metric == 'score' and versus == ''": ("steps", "outcome"),
     }.items():
         assert all(f" {values('tour', f'{query} and method == {method!r}')[0]}" in README for method in methods)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("runs/known-*")))
+def test_a_published_sweep_has_the_points_of_its_grid(name):
+    grid, some = read_grid(name), Run(next(ROOT.glob(f"runs/{name}/*/run.json")).parent)
+    grid = replace(grid, parameters=grid.parameters | {"dtype": some.record["parameters"]["dtype"]})
+    assert not Sweep(grid, ROOT / "runs" / name).unfinished()
 
 
 def test_no_notebook_shows_where_a_library_is_installed():

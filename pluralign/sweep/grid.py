@@ -182,6 +182,11 @@ def read_grid(name_or_path: str) -> Grid:
         raise UserError(f"{path.name} is not UTF-8 text. Save it as that.") from None
 
 # %% ../../nbs/sweep/grid.ipynb #c6b3f066
+def _key(parameters: Mapping[str, Any]) -> str:
+    """A fingerprint in which 8 and 8.0 are the same, since a parameter's type may widen between releases."""
+    return fingerprint({name: float(x) if type(x) is int else x for name, x in parameters.items()})
+
+
 class Sweep:
     """A grid's points, and those of their runs that exist."""
 
@@ -190,14 +195,14 @@ class Sweep:
         require(not (self.folder / "run.json").exists(), f"{folder} is a run. Give the sweep another --name.")
         defaults = {name: p.default for name, p in find_experiment(grid.experiment).parameters.items()}
         self._runs = {
-            fingerprint(defaults | run.launch["parameters"]): run  # a later release may have added parameters
+            _key(defaults | run.launch["parameters"]): run  # a later release may have added parameters
             for run in (Run(path.parent) for path in sorted(self.folder.glob("*/run.json")))
             if run.record["experiment"] == redact(grid.experiment)
         }
 
     def run_of(self, point: Point) -> Run | None:
         """A point's run, if it has one. One whose `work/` is gone remembers only the ends of its paths."""
-        return self._runs.get(fingerprint(point.parameters)) or self._runs.get(fingerprint(redact(point.parameters)))
+        return self._runs.get(_key(point.parameters)) or self._runs.get(_key(redact(point.parameters)))
 
     def unfinished(self) -> list[Point]:
         """The points that have not started, are under way, or have failed."""
@@ -225,7 +230,8 @@ class Sweep:
             words = [re.sub(r"[^\w.+]+", "_", text.rpartition("/")[2])[:24] for text in point.labels.values()]
             name = "-".join([*words, fingerprint(self.grid.experiment, key)[:6]]).lstrip(".+-")
             more = {"profile": self.grid.profile, "point": point.labels}
-            self._runs[key] = Run.create(self.folder, self.grid.experiment, point.parameters, name, **more)
+            run = Run.create(self.folder, self.grid.experiment, point.parameters, name, **more)
+            self._runs[_key(point.parameters)] = run
         return [run for point in points if (run := self.run_of(point))]
 
 # %% ../../nbs/sweep/grid.ipynb #e8348b64
