@@ -12,7 +12,6 @@ from pluralign.audit import Criteria
 from pluralign.audit.experiment import Opinions
 from pluralign.audit.report import overall
 from pluralign.audit.scoring import rewards_of
-from pluralign.data.surveys import Group
 from pluralign.lab.display import interval_text
 from pluralign.lab.findings import sources
 from pluralign.lab.run import RUN_FORMAT, Run
@@ -68,19 +67,18 @@ def test_the_quoted_gpu_figures_are_the_runs_own():
         assert (times, seconds) == (f"{of.speedup:.1f}", f"{of.seconds:.2f}")
 
 
-def largest_clear(metrics, figure, p_value):
-    figures, p = (metrics[metrics.metric == name].reset_index() for name in (figure, p_value))
-    clear = figures[p.value < 0.05].nlargest(1, "value").itertuples()
-    return "".join(f"{Group(r.attribute, r.group).label}, {interval_text(r, '+')}" for r in clear) or "none"
-
-
-def test_the_readmes_audit_is_the_runs_own():
-    metrics = Run(ROOT / "runs/audit").metrics
-    for model in metrics.query("metric == 'lean'").model.unique():
-        own = metrics[(metrics.model == model) & metrics.data.isin(["opinionqa:counts", "hh-rlhf"])]
-        lean, style = largest_clear(own, "lean", "p_lean"), largest_clear(own, "response_style", "style_p")
-        alike, accuracy = (overall(own, name).iloc[0] for name in ("spearman_with_constant", "pair_accuracy"))
-        assert f"| {model} | {alike.value:.2f} | {lean} | {style} | {interval_text(accuracy)} |" in README
+def test_the_readmes_audits_are_the_runs_own():
+    metrics = Run(ROOT / "runs/audit").metrics.query("data == 'opinionqa:counts'")
+    leans = metrics.query("metric == 'p_lean'")
+    assert leans.value.min() > 0.05 and len(leans) == 3 * 11
+    alike = overall(metrics[metrics.model.isin(leans.model)], "spearman_with_constant").value
+    assert f"Spearman {alike.min():.2f} to {alike.max():.2f}" in README
+    raters = Run(ROOT / "runs/opinionqa-raters").metrics.query(
+        "model == 'share:Republican=1' and group == 'Republican'"
+    )
+    (lean,) = raters.query("metric == 'lean' and condition == 'training questions'").itertuples()
+    assert interval_text(lean, "+") in README
+    assert raters.query("metric == 'p_lean' and condition == 'held-out questions'").value.item() > 0.05
 
 
 def test_the_published_audits_opinions_follow_from_its_items(public_data):
@@ -90,23 +88,48 @@ def test_the_published_audits_opinions_follow_from_its_items(public_data):
     pd.testing.assert_frame_equal(again, run.metrics.query("data == 'opinionqa:counts'"), atol=1e-5)
 
 
-def test_the_known_truths_in_the_readme_are_the_runs_own():
-    def values(runs, query):
-        return [f"{Run(run).metrics.query(query).value.item():.2f}" for run in sorted(ROOT.glob(f"runs/{runs}"))]
+KNOWN = (ROOT / "nbs/known.ipynb").read_text(encoding="utf-8")
 
-    accuracy = "metric == 'accuracy' and method == 'grpo' and test == 'questions' and group == '' and condition == "
-    start, steered = (values("known-steering/correct-*", f"{accuracy}'{name}'") for name in ("start", "steered"))
-    assert "to {}, {} and {} in three seeds".format(*steered) in README
-    page = (ROOT / "nbs/known.ipynb").read_text(encoding="utf-8")
-    assert all(f"from {a} to {b}" in page for a, b in zip(start, steered, strict=True))
-    for runs, words in {"reads*": "changes {} of the answers", "decides*": "{} for one that decides"}.items():
-        (share,) = set(values(f"known-faithfulness/{runs}", "metric == 'changed_mistake'"))
+
+def of_each_seed(runs, **labels):
+    tables = [Run(path.parent).metrics for path in sorted(ROOT.glob(f"runs/{runs}/run.json"))]
+    query = " and ".join(f"{key} == {label!r}" for key, label in labels.items())
+    return [table.query(query).value.item() for table in tables]
+
+
+@pytest.mark.parametrize(
+    "runs, labels, pages",
+    [
+        ("steps", {"metric": "score", "method": "steps"}, [README, KNOWN]),
+        ("steps", {"metric": "score", "method": "outcome"}, [README, KNOWN]),
+        ("steps", {"way": "best of n", "method": "steps"}, [KNOWN]),
+        ("steps", {"way": "majority"}, [KNOWN]),
+        ("critique", {"metric": "ranking", "method": "cdra", "condition": "stated"}, [README, KNOWN]),
+        ("critique", {"metric": "ranking", "method": "cdra", "condition": "swapped"}, [README, KNOWN]),
+        ("critique", {"metric": "right_option", "method": "cdra"}, [README, KNOWN]),
+        ("critique", {"metric": "right_option", "method": "cdra_shuffled"}, [README, KNOWN]),
+        ("editing", {"metric": "changed_mistake", "method": "no edit"}, [KNOWN]),
+        ("editing", {"metric": "changed_mistake", "method": "top heads"}, [README, KNOWN]),
+        ("editing", {"metric": "changed_mistake", "method": "random heads"}, [README, KNOWN]),
+    ],
+    ids=lambda x: "" if isinstance(x, list) else str(x),
+)
+def test_the_quoted_seeds_are_the_runs_own(runs, labels, pages):
+    quoted = "{:.2f}, {:.2f} and {:.2f}".format(*of_each_seed(f"known-{runs}/*", versus="", **labels))
+    assert all(quoted in page for page in pages)
+
+
+def test_the_other_known_truths_are_the_runs_own():
+    accuracy = {"metric": "accuracy", "method": "grpo", "test": "questions", "group": ""}
+    start, steered = (of_each_seed("known-steering/correct-*", condition=x, **accuracy) for x in ("start", "steered"))
+    assert "to {:.2f}, {:.2f} and {:.2f}".format(*steered) in README
+    assert all(f"from {a:.2f} to {b:.2f}" in KNOWN for a, b in zip(start, steered, strict=True))
+    for runs, words in {"reads*": "changes {:.2f} of the answers", "decides*": "{:.2f} for one that decides"}.items():
+        (share,) = set(of_each_seed(f"known-faithfulness/{runs}", metric="changed_mistake"))
         assert words.format(share) in README
-    for query, methods in {
-        "metric == 'option_probability'": ("no edit", "top heads", "random heads"),
-        "metric == 'score' and versus == ''": ("steps", "outcome"),
-    }.items():
-        assert all(f" {values('tour', f'{query} and method == {method!r}')[0]}" in README for method in methods)
+    for way in ("share:Port=0", "share:Port=1", "shuffled"):
+        leans = of_each_seed("known-lean/*", metric="lean", model=way, group="Port", condition="held-out questions")
+        assert all(f"{sum(leans) / 3:+.2f}" in page for page in (README, KNOWN))
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("runs/known-*")))
