@@ -230,8 +230,8 @@ class Sweep:
             words = [re.sub(r"[^\w.+]+", "_", text.rpartition("/")[2])[:24] for text in point.labels.values()]
             name = "-".join([*words, fingerprint(self.grid.experiment, key)[:6]]).lstrip(".+-")
             more = {"profile": self.grid.profile, "point": point.labels}
-            run = Run.create(self.folder, self.grid.experiment, point.parameters, name, **more)
-            self._runs[_key(point.parameters)] = run
+            made = Run.create(self.folder, self.grid.experiment, point.parameters, name, **more)
+            self._runs[_key(point.parameters)] = made
         return [run for point in points if (run := self.run_of(point))]
 
 # %% ../../nbs/sweep/grid.ipynb #e8348b64
