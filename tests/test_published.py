@@ -88,6 +88,14 @@ def test_the_published_audits_opinions_follow_from_its_items(public_data):
     pd.testing.assert_frame_equal(again, run.metrics.query("data == 'opinionqa:counts'"), atol=1e-5)
 
 
+def test_the_readmes_steering_is_the_runs_own():
+    rows = Run(ROOT / "runs/steer-valueprism").metrics.query("method == 'sft' and test == 'questions' and group == ''")
+    (accuracy,) = rows.query("metric == 'accuracy' and condition == 'steered'").itertuples()
+    gains = rows.query("metric == 'difference' and versus in ['bag_of_words', 'swapped']")
+    assert interval_text(accuracy) in README
+    assert [interval_text(gain, "+") in README for gain in gains.itertuples()] == [True, True]
+
+
 KNOWN = (ROOT / "nbs/known.ipynb").read_text(encoding="utf-8")
 
 
