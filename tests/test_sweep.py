@@ -111,7 +111,8 @@ def test_differences_are_paired_by_seed_and_by_the_other_axes():
 
     def rows_of(p):
         missing = (p["lora_rank"], p["shots"], p["seed"]) == (1, 2, 0)
-        return None if missing else [{"value": values[p["lora_rank"] - 1, p["shots"], p["seed"]]}]
+        value = values[p["lora_rank"] - 1, p["shots"], p["seed"]]
+        return None if missing else [{"metric": "words", "value": value}]  # a share's interval would be clipped
 
     text = "grid: {lora_rank: [1, 2], shots: [1, 2]}\nseeds: [0, 1, 2, 3]\nbaseline: {lora_rank: 1.0}"
     shown = compare(finished(text, rows_of)).shown
