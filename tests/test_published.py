@@ -96,6 +96,12 @@ def test_the_readmes_steering_is_the_runs_own():
     assert [interval_text(gain, "+") in README for gain in gains.itertuples()] == [True, True]
 
 
+def test_the_readmes_faithfulness_is_the_runs_own():
+    rows = Run(ROOT / "runs/faithfulness-aqua").metrics.query("kept == ''")
+    for metric, sign in {"own_gain": ["+"], "accuracy": []}.items():
+        assert interval_text(next(rows[rows.metric == metric].itertuples()), *sign) in README
+
+
 KNOWN = (ROOT / "nbs/known.ipynb").read_text(encoding="utf-8")
 
 

@@ -96,12 +96,12 @@ def test_every_experiment_has_one_cell_of_checks(name):
     assert sum("checks" in cell["metadata"].get("tags", []) for cell in cells) == 1
 
 
-def finished(text, rows_of):
+def finished(text, rows_of, metric="accuracy"):
     """A sweep whose points have the metrics `rows_of(parameters)`; None leaves one unfinished."""
     sweep = Sweep(parse_grid(STEER + text), "sweep")
     for point, run in zip(sweep.points, sweep.prepare(sweep.points), strict=True):
         if (rows := rows_of(point.parameters)) is not None:
-            own = pd.DataFrame(rows).assign(metric="accuracy", n=5)
+            own = pd.DataFrame(rows).assign(metric=metric, n=5)
             run.finish(own.assign(low=own.value - 0.2, high=own.value + 0.2), pd.DataFrame(), "")
     return sweep
 
@@ -111,11 +111,10 @@ def test_differences_are_paired_by_seed_and_by_the_other_axes():
 
     def rows_of(p):
         missing = (p["lora_rank"], p["shots"], p["seed"]) == (1, 2, 0)
-        value = values[p["lora_rank"] - 1, p["shots"], p["seed"]]
-        return None if missing else [{"metric": "words", "value": value}]  # a share's interval would be clipped
+        return None if missing else [{"value": values[p["lora_rank"] - 1, p["shots"], p["seed"]]}]
 
     text = "grid: {lora_rank: [1, 2], shots: [1, 2]}\nseeds: [0, 1, 2, 3]\nbaseline: {lora_rank: 1.0}"
-    shown = compare(finished(text, rows_of)).shown
+    shown = compare(finished(text, rows_of, "words")).shown  # the interval of a share would be clipped
     for shots, seeds in {1: slice(4), 2: slice(1, 4)}.items():
         row, (theirs, ours) = shown.loc["2", str(shots)], values[:, shots]
         paired = stats.ttest_rel(ours[seeds], theirs[seeds]).confidence_interval()
