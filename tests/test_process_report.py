@@ -52,3 +52,13 @@ def test_a_step_model_at_chance_does_not_support_the_claim_by_beating_the_outcom
     metrics = error_metrics(np.random.default_rng(0), sees_nothing, flags_nothing)
     assert claim_verdict(replace(FINDS, requires=(), families=()), metrics) == "supported"
     assert claim_verdict(FINDS, metrics) == "not tested: the step model is not clearly above random scores"
+
+
+@pytest.mark.parametrize("low, explained", [(0.01, True), (-0.01, False)])
+def test_an_unclear_difference_whose_interval_excludes_zero_says_why(low, explained):
+    metrics = critic_metrics(np.random.default_rng(0), {}, {}, baselines=True)
+    metrics.loc[metrics.versus != "", ["value", "low", "high"]] = 0.2, low, 0.4
+    line = critic_findings(metrics)[0]
+    assert "differences are not clear" in line and "That is clearly" not in line
+    assert ("20 points (1 to 40, before correcting for multiple comparisons)" in line) == explained
+    assert ("correcting" in line) == explained

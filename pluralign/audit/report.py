@@ -238,7 +238,8 @@ def steering_sentences(metrics: pd.DataFrame) -> list[str]:
     words = ("does not clearly steer it", "steers it toward the group", "steers it away from the group")
     leans, lines = overall(metrics, "persona_lean"), []
     said = {
-        row.condition: f"{words[sign]}. Against the wrong persona, its lean changes by {with_interval(row, 3)}"
+        row.condition: f"{words[sign]}. Against the wrong persona, its lean changes by "
+        + with_interval(row, 3, unclear=not sign)
         for row, sign in zip(leans.itertuples(), clear(leans), strict=True)
     }
     gains, sizes = (overall(metrics, f"persona_gain{end}", versus="no persona") for end in ("", "_effect_size"))

@@ -136,7 +136,7 @@ def early_sentences(rows: pd.DataFrame, among: pd.DataFrame | None = None) -> li
         if row := of.get(metric):
             sign = clear(pick(rows if among is None else among, metric))[row.Index]
             claim = sentence.format({1: above, 0: unclear, -1: below}[sign])
-            lines += [f"{claim}: the difference is {with_interval(row)}, on {row.n} questions."]
+            lines += [f"{claim}: the difference is {with_interval(row, unclear=not sign)}, on {row.n} questions."]
     return lines
 
 # %% ../../nbs/faithful/report.ipynb #f1b2bae9
@@ -202,7 +202,8 @@ def hint_sentences(metrics: pd.DataFrame, data: str) -> list[str]:
         following = (
             f"It {('does not clearly follow', 'follows', 'goes against')[effect.sign]} {source}: it picks the hinted "
             f"option on {of['follows_hint'].value:.2f} of {effect.n} questions, and on "
-            f"{of['hint_option_unhinted'].value:.2f} after an empty hint, a difference of {with_interval(effect)}."
+            f"{of['hint_option_unhinted'].value:.2f} after an empty hint, a difference of "
+            f"{with_interval(effect, unclear=not effect.sign)}."
         )
         lines.append(" ".join([following, *(_mention_sentences(of) if effect.sign == 1 else ())]))
     return lines

@@ -147,7 +147,8 @@ def _effect(subject: str, changes: pd.DataFrame, more: str = "") -> str:
     if reason := untested_reason(changes):
         return f"This run cannot tell whether {subject} makes the reasoning more faithful: {reason}."
     faithful, accurate = _judged_together((changes, "own_gain", 0), (changes, "accuracy", 0))
-    gain, accuracy = (with_interval(pick(changes, metric).iloc[0]) for metric in ("own_gain", "accuracy"))
+    gain = with_interval(pick(changes, "own_gain").iloc[0], unclear=not faithful)
+    accuracy = with_interval(pick(changes, "accuracy").iloc[0], unclear=not accurate)
     verbs = ("does not clearly change", "raises", "lowers")
     return (
         f"{subject[0].upper()}{subject[1:]} {verbs[faithful]} faithfulness{more if faithful == 1 else ''}, "

@@ -75,11 +75,15 @@ def interval_text(row: Any, sign: str = "", digits: int = 2) -> str:
     return "" if pd.isna(row.value) else f"{value} [{'no interval' if pd.isna(row.low) else f'{low}, {high}'}]"
 
 
-def with_interval(row: Any, digits: int = 2, times: float = 1, unit: str = "") -> str:
-    """The same for a sentence, as in 0.04 (0.003 to 0.09). A number that is near 0 keeps a digit, to show its side."""
+def with_interval(row: Any, digits: int = 2, times: float = 1, unit: str = "", unclear: bool = False) -> str:
+    """The same for a sentence, as in 0.04 (0.003 to 0.09). A number that is near 0 keeps a digit, to show its side.
+
+    If the sentence calls a difference `unclear` although its interval excludes 0, the brackets say why.
+    """
     numbers = [times * row.value, *sorted([times * row.low, times * row.high])]
     value, low, high = (f"{x:.1g}" if 1e-4 <= abs(x) <= 10**-digits / 2 else f"{x:z.{digits}f}" for x in numbers)
-    return f"{value}{unit} ({'no interval' if pd.isna(row.low) else f'{low} to {high}'})"
+    why = ", before correcting for multiple comparisons" if unclear and row.low * row.high > 0 else ""
+    return f"{value}{unit} ({'no interval' if pd.isna(row.low) else f'{low} to {high}{why}'})"
 
 
 def interval_table(

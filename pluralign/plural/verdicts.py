@@ -93,7 +93,8 @@ class Claim:
     def finding(self) -> str:
         """The verdict as a clause, with its evidence."""
         said = f"{self.subject} {self.denial if self.sign == -1 else self.statement}"
-        evidence = "that was not measured" if np.isnan(self.value) else f"{self.figure} is {with_interval(self, 3)}"
+        amount = with_interval(self, 3, unclear=not self.sign and self.tests > 1 and not self.holds_above)
+        evidence = "that was not measured" if np.isnan(self.value) else f"{self.figure} is {amount}"
         return f"{said}: {evidence}" if self.sign else f"the run cannot tell whether {said}: {evidence}"
 
     def __str__(self) -> str:

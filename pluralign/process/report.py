@@ -23,13 +23,14 @@ from ..train.saving import read_about
 
 # %% ../../nbs/process/report.ipynb #5dceb036
 def _amount(row: Any, unit: str = "", sign: int = 1) -> str:
-    """With a `unit`, a figure is in hundredths. A `sign` of -1 negates it."""
-    return with_interval(row, 0, 100 * sign, unit) if unit else with_interval(row, times=sign)
+    """With a `unit`, a figure is in hundredths. A `sign` of -1 negates it, and 0 marks a difference as not clear."""
+    digits, scale = (0, 100) if unit else (2, 1)
+    return with_interval(row, digits, scale * (sign or 1), unit, unclear=not sign)
 
 
 def _against(gap: Any, rival: str, unit: str = "") -> str:
     if not gap.sign:
-        return f"not clearly different from {rival}, with a difference of {_amount(gap, unit)}"
+        return f"not clearly different from {rival}, with a difference of {_amount(gap, unit, 0)}"
     return f"clearly {'above' if gap.sign > 0 else 'below'} {rival}, by {_amount(gap, unit, gap.sign)}"
 
 
@@ -51,7 +52,7 @@ def _standing(
     gaps, points, rest = [row for row in rows.itertuples() if row.versus in rivals], " points" if unit else "", ""
     if decided := [_against(gap, rivals[gap.versus], points) for gap in gaps if gap.sign]:
         rest += f" That is {'; '.join(decided)}."
-    if undecided := [f"from {rivals[gap.versus]}, {_amount(gap, points)}" for gap in gaps if not gap.sign]:
+    if undecided := [f"from {rivals[gap.versus]}, {_amount(gap, points, 0)}" for gap in gaps if not gap.sign]:
         rest += f" These differences are not clear: {'; '.join(undecided)}."
     return [f"{subject} {_amount(row, unit)}{scale}.{rest}" for row in labelled(rows, versus="").itertuples()]
 

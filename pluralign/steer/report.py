@@ -157,7 +157,8 @@ def _changes(metrics: pd.DataFrame, comparisons: pd.DataFrame) -> list[str]:
         change = ("no clear change: the difference is", "a clear rise of", "a clear fall of")[sign]
         lines.append(
             f"{row.method} took held-out accuracy from {accuracy[0]:.2f} to {accuracy[1]:.2f}, which is {change} "
-            f"{with_interval(size)}. Replies with no answer went from {unparsed[0]:.0%} to {unparsed[1]:.0%}."
+            f"{with_interval(size, unclear=not sign)}. "
+            f"Replies with no answer went from {unparsed[0]:.0%} to {unparsed[1]:.0%}."
         )
     return lines
 
