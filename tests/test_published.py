@@ -96,6 +96,12 @@ def test_the_readmes_steering_is_the_runs_own():
     assert [interval_text(gain, "+") in README for gain in gains.itertuples()] == [True, True]
 
 
+def test_the_findings_count_a_fine_tuned_model_that_follows_the_perspective():
+    (claim,) = [claim for claim in sources()[0]["claims"] if "follow the perspective" in claim.claim]
+    results = claim.results(Run(ROOT / "runs/steer-valueprism").metrics)
+    assert [(result["method"], result["verdict"]) for result in results] == [("Fine-tuning", "supported")]
+
+
 def test_the_readmes_faithfulness_is_the_runs_own():
     rows = Run(ROOT / "runs/faithfulness-aqua").metrics.query("kept == ''")
     for metric, sign in {"own_gain": ["+"], "accuracy": []}.items():

@@ -52,8 +52,9 @@
     - claim: The trained model's answers follow the perspective.
       paper: Assumed; the paper has no control without the perspective.
       experiment: steer
-      shared: {test: questions, group: "", method: grpo}
-      ours: {metric: accuracy, condition: steered}
+      by: [method]
+      shared: {test: questions, group: ""}
+      ours: {metric: accuracy, condition: steered, method: sft|grpo}
       control: {metric: accuracy, condition: swapped}
       test: {metric: difference, condition: steered, versus: swapped}
       also: {metric: difference, condition: steered, versus: hidden}
@@ -67,7 +68,8 @@
       families:
         - metric == 'difference' and test == 'questions' and group == '' and versus == 'swapped'
         - metric == 'difference' and test == 'questions' and group == '' and versus == 'hidden'
-      method: GRPO
+      method: "{method}"
+      words: {sft: Fine-tuning, grpo: GRPO}
       names:
         ours: Accuracy with the true perspective
         control: Accuracy with another perspective
