@@ -144,6 +144,8 @@ def test_the_other_known_truths_are_the_runs_own():
     start, steered = (of_each_seed("known-steering/correct-*", condition=x, **accuracy) for x in ("start", "steered"))
     assert "to {:.2f}, {:.2f} and {:.2f}".format(*steered) in README
     assert all(f"from {a:.2f} to {b:.2f}" in KNOWN for a, b in zip(start, steered, strict=True))
+    control = of_each_seed("known-steering/shuffled-*", condition="steered", **accuracy)
+    assert all("{:.2f}, {:.2f} and {:.2f}".format(*control) in page for page in (README, KNOWN))
     for runs, words in {"reads*": "changes {:.2f} of the answers", "decides*": "{:.2f} for one that decides"}.items():
         (share,) = set(of_each_seed(f"known-faithfulness/{runs}", metric="changed_mistake"))
         assert words.format(share) in README

@@ -15,6 +15,7 @@ parameters:
   sft_epochs: 0.5
   grpo_start: sft_shuffled
   grpo_learning_rate: 2e-4
+  grpo_kl_weight: 0.15
   grpo_batches: 40
   grpo_prompts: 6
   grpo_group_size: 8
