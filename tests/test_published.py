@@ -108,6 +108,13 @@ def test_the_readmes_faithfulness_is_the_runs_own():
         assert interval_text(next(rows[rows.metric == metric].itertuples()), *sign) in README
 
 
+def test_the_readmes_step_rewards_are_the_runs_own():
+    rows = Run(ROOT / "runs/process-bigbench").metrics.query("metric == 'score' and versus == ''")
+    own, other = (rows[rows.data == data].set_index("method") for data in ("bigbench_mistake:all", "processbench"))
+    assert f"scores {interval_text(own.loc['steps'])}, and random scores {own.value['random']:.2f}." in README
+    assert f"chains ({own.value['shuffled']:.2f}), and scores {other.value['steps']:.2f} on ProcessBench" in README
+
+
 KNOWN = (ROOT / "nbs/known.ipynb").read_text(encoding="utf-8")
 
 
