@@ -8,15 +8,15 @@ parameters:
   judge: ""
   defensive: false
   max_train: 80
-  max_test: 60
-  replies: 60
+  max_test: 144
+  replies: 144
   critic_learning_rate: 1e-3
   critic_mode: written
   sft_learning_rate: 1e-3
   sft_epochs: 1
   grpo_learning_rate: 2e-4
   grpo_kl_weight: 0.3
-  grpo_batches: 16
+  grpo_batches: 32
   grpo_prompts: 6
   grpo_group_size: 8
   grpo_temperature: 1
