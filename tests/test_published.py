@@ -115,6 +115,12 @@ def test_the_readmes_step_rewards_are_the_runs_own():
     assert f"chains ({own.value['shuffled']:.2f}), and scores {other.value['steps']:.2f} on ProcessBench" in README
 
 
+def test_the_readmes_critic_is_the_runs_own():
+    rows = Run(ROOT / "runs/critique-prefeval").metrics.query("metric == 'ranking' and versus == ''")
+    row = rows.set_index(["method", "condition"]).loc["cdra", "stated"]
+    assert f"in {interval_text(row)} of pairs" in README and row.low < 0.5 < row.high
+
+
 KNOWN = (ROOT / "nbs/known.ipynb").read_text(encoding="utf-8")
 
 
