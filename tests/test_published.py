@@ -15,6 +15,7 @@ from pluralign.audit.scoring import rewards_of
 from pluralign.lab.display import interval_text
 from pluralign.lab.findings import sources
 from pluralign.lab.run import RUN_FORMAT, Run
+from pluralign.lab.site import run_page
 from pluralign.sweep.grid import Sweep, read_grid
 
 ROOT = Path(__file__).parents[1]
@@ -179,3 +180,9 @@ def test_no_notebook_shows_where_a_library_is_installed():
     sources = [path for path in notebooks if not {"work", ".ipynb_checkpoints"} & set(path.relative_to(ROOT).parts)]
     assert len(sources) > 100
     assert not [path.name for path in sources if "/site-packages/" in path.read_text(encoding="utf-8")]
+
+
+def test_a_repeated_runs_description_names_its_models_without_their_revisions():
+    run = Run(ROOT / "runs/audit")
+    assert any("@" in name for name in run.record["models"])
+    assert "with all-MiniLM-L6-v2, SmolLM2-135M-Instruct, " in " ".join(run_page(run).cells[0].source.split())

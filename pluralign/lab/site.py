@@ -80,7 +80,8 @@ def _executed(path: Path) -> list[NotebookNode]:
 
 
 def _description(record: dict[str, Any]) -> str:
-    given = [name.rpartition("/")[2] for name in record["models"] if "/models/" not in name]  # not what it trained
+    started = [name for name in record["models"] if "/models/" not in name]  # not what it trained
+    given = [name.partition("@")[0].rpartition("/")[2] for name in started]
     lists = {"with": given, "on": list(record["data"])}
     return " ".join([record["experiment"], *(f"{word} {', '.join(names)}" for word, names in lists.items() if names)])
 
