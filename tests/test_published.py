@@ -186,3 +186,8 @@ def test_a_repeated_runs_description_names_its_models_without_their_revisions():
     run = Run(ROOT / "runs/audit")
     assert any("@" in name for name in run.record["models"])
     assert "with all-MiniLM-L6-v2, SmolLM2-135M-Instruct, " in " ".join(run_page(run).cells[0].source.split())
+
+
+def test_no_published_page_is_over_two_megabytes():
+    sizes = {path.parent.name: path.stat().st_size for path in ROOT.glob("runs/**/index.ipynb")}
+    assert "audit" in sizes and not {name: size for name, size in sizes.items() if size > 2_000_000}
